@@ -1,0 +1,41 @@
+//! The bounds on what a job or a peer may ask for. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+/// One mebibyte.
+pub const MIB: u64 = 1 << 20;
+
+/// The bytes in one blob, and so in one read or write of a tensor.
+pub const BLOB_BYTES: u64 = 4 * MIB;
+/// The bytes in one WebSocket message: a full blob, with room for what surrounds it.
+pub const MESSAGE_BYTES: u64 = BLOB_BYTES + MIB;
+/// The bytes of a kernel's source.
+pub const SOURCE_BYTES: u64 = MIB;
+/// The invocations along one axis of a grid.
+pub const AXIS_INVOCATIONS: u64 = 1 << 32;
+/// The elements in one buffer: what `arrayLength` can return.
+pub const BUFFER_ELEMENTS: u64 = u32::MAX as u64;
+/// The bytes in one buffer.
+pub const BUFFER_BYTES: u64 = 1 << 40;
+/// The axes of a shape.
+pub const SHAPE_AXES: usize = 32;
+/// The bytes of a buffer with the reduce role, of which every task returns a whole copy.
+pub const REDUCE_BYTES: u64 = 64 * MIB;
+/// The buffers that a kernel declares.
+pub const BINDINGS: usize = 64;
+/// The bytes of workgroup memory that a kernel uses. No device offers more.
+pub const WORKGROUP_BYTES: u64 = 64 << 10;
+/// The invocations in one workgroup. No device offers more.
+pub const WORKGROUP_INVOCATIONS: u64 = 1024;
+/// The bytes of the private and function variables of one invocation.
+pub const INVOCATION_BYTES: u64 = 64 << 10;
+/// The devices of one worker.
+pub const WORKER_DEVICES: usize = 64;
+/// The leases that one device holds at a time.
+pub const DEVICE_LEASES: usize = 3;
+/// The tasks in one lease.
+pub const LEASE_TASKS: u64 = 1024;
+/// The bytes of a name or a reason that a peer sends.
+pub const TEXT_BYTES: usize = 1024;
+/// The running time of one item, unless the job says otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);

@@ -1,0 +1,68 @@
+//! What follows when a task finds that the plan guessed wrong.
+
+use super::{Plan, Role};
+use crate::reflection::{Fault, FaultKind};
+
+/// What a fault means for its job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Revision {
+    /// The plan is as it was, and the task's result stands.
+    Unchanged,
+    /// The plan has changed. Finished tasks stand, and the others run under the new plan.
+    Continue,
+    /// The plan has changed, and the job starts again from its inputs.
+    Restart,
+    /// The job fails, for this reason.
+    Fail(String),
+    /// No task of this plan can have met this fault.
+    Impossible,
+}
+
+impl Plan {
+    /// The most notices of dropped writes that a job collects.
+    const NOTICES: usize = 32;
+
+    /// Takes in a fault that a task met in the kernel called `kernel_name`.
+    pub fn revise(&mut self, kernel_name: &str, fault: Fault) -> Revision {
+        let place = format!("{kernel_name}:{}", fault.line);
+        match (fault.kind, fault.buffer.and_then(|index| self.buffers.get_mut(index))) {
+            (FaultKind::DroppedWrite, buffer) => {
+                let array = buffer.map_or("an array".into(), |buffer| format!("`{}`", buffer.name));
+                let notice = format!("{place}: a write past the end of {array} was dropped");
+                if self.notices.len() < Self::NOTICES && !self.notices.contains(&notice) {
+                    self.notices.push(notice);
+                }
+                Revision::Unchanged
+            }
+            (FaultKind::PastGuess, Some(buffer)) if buffer.guessed => Revision::Fail(format!(
+                "{place}: the kernel indexes `{name}` past {len} elements, which was a guess of \
+                 one for each invocation; state its size with --shape {name}=D0[,D1..]",
+                name = buffer.name,
+                len = buffer.rows.len,
+            )),
+            (FaultKind::StrayRead, Some(buffer))
+                if matches!(buffer.role, Role::Split { written: false, .. }) =>
+            {
+                buffer.role = Role::Shared;
+                Revision::Continue
+            }
+            (FaultKind::StrayWritten, Some(buffer))
+                if matches!(buffer.role, Role::Split { written: true, .. }) =>
+            {
+                let name = buffer.name.clone();
+                self.join(&format!("{place}: `{name}` is written, and used outside a task's rows"));
+                Revision::Restart
+            }
+            _ => Revision::Impossible,
+        }
+    }
+
+    /// Makes the job one task.
+    pub(super) fn join(&mut self, why: &str) {
+        self.axis = None;
+        self.notices.push(format!("{why}, so the job runs in one piece"));
+        for buffer in self.buffers.iter_mut().filter(|buffer| buffer.role != Role::Unused) {
+            buffer.role = if buffer.role.is_written() { Role::Whole } else { Role::Shared };
+        }
+    }
+}

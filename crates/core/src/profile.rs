@@ -1,0 +1,138 @@
+//! What a device can do and how fast, and whether that is enough for a job.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::Size;
+
+/// A kind of processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the variants are the field's own abbreviations")]
+pub enum Kind {
+    Cpu,
+    Gpu,
+    Tpu,
+    Npu,
+    Lpu,
+    Fpga,
+    Dsp,
+}
+
+/// The optional parts of WGSL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Features {
+    /// `enable f16;`
+    pub f16: bool,
+    /// `enable subgroups;`
+    pub subgroups: bool,
+}
+
+/// Amounts that a device offers, or that a job needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The storage buffers of one kernel.
+    pub storage_buffers: u64,
+    /// The uniform buffers of one kernel.
+    pub uniform_buffers: u64,
+    /// The bytes of one storage buffer.
+    pub storage_bytes: u64,
+    /// The bytes of one uniform buffer.
+    pub uniform_bytes: u64,
+    /// The bytes of workgroup memory.
+    pub workgroup_bytes: u64,
+    /// The invocations in a workgroup.
+    pub workgroup_invocations: u64,
+    /// The invocations in a workgroup on each axis.
+    pub workgroup_size: [u64; 3],
+}
+
+/// What a device can do and how fast, as measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The device's name.
+    pub name: String,
+    /// What does the computing. A software GPU driver is a CPU.
+    pub kind: Kind,
+    /// Who made it.
+    pub vendor: String,
+    /// The interface through which it is used, such as `vulkan` or `webgpu`.
+    pub backend: String,
+    /// The optional features that it has.
+    pub features: Features,
+    /// The most that it accepts.
+    pub limits: Limits,
+    /// The bytes that its owner lends.
+    pub memory_bytes: u64,
+    /// The arithmetic operations a second that its self-test measured.
+    pub ops_per_second: f64,
+}
+
+/// What a device must offer to run a task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Needs {
+    /// The optional features.
+    pub features: Features,
+    /// The least limits.
+    pub limits: Limits,
+    /// The bytes of memory.
+    pub memory_bytes: u64,
+}
+
+/// Why a device cannot run a task.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say what the fields are")]
+pub enum Mismatch {
+    #[error("the kernel uses {0}, which the device lacks")]
+    Feature(&'static str),
+    #[error("the job needs {needed} {what}, and the device allows {offered}")]
+    Count { what: &'static str, needed: u64, offered: u64 },
+    #[error("the job needs {} {what}, and the device allows {}", Size(*needed), Size(*offered))]
+    Bytes { what: &'static str, needed: u64, offered: u64 },
+}
+
+impl Profile {
+    /// Whether the device meets `needs`.
+    pub fn meets(&self, needs: &Needs) -> Result<(), Mismatch> {
+        let feature = |name, needed: bool, offered: bool| {
+            if needed && !offered { Err(Mismatch::Feature(name)) } else { Ok(()) }
+        };
+        let count = |what, needed, offered| {
+            if needed > offered { Err(Mismatch::Count { what, needed, offered }) } else { Ok(()) }
+        };
+        let bytes = |what, needed, offered| {
+            if needed > offered { Err(Mismatch::Bytes { what, needed, offered }) } else { Ok(()) }
+        };
+        let (need, have) = (&needs.limits, &self.limits);
+        feature("f16", needs.features.f16, self.features.f16)?;
+        feature("subgroups", needs.features.subgroups, self.features.subgroups)?;
+        count("storage buffers", need.storage_buffers, have.storage_buffers)?;
+        count("uniform buffers", need.uniform_buffers, have.uniform_buffers)?;
+        count("invocations a workgroup", need.workgroup_invocations, have.workgroup_invocations)?;
+        count("invocations along x", need.workgroup_size[0], have.workgroup_size[0])?;
+        count("invocations along y", need.workgroup_size[1], have.workgroup_size[1])?;
+        count("invocations along z", need.workgroup_size[2], have.workgroup_size[2])?;
+        bytes("of workgroup memory", need.workgroup_bytes, have.workgroup_bytes)?;
+        bytes("in one uniform buffer", need.uniform_bytes, have.uniform_bytes)?;
+        bytes("in one storage buffer", need.storage_bytes, have.storage_bytes)?;
+        bytes("of memory", needs.memory_bytes, self.memory_bytes)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
+}
+
+impl fmt::Display for Features {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match (self.f16, self.subgroups) {
+            (true, true) => "f16, subgroups",
+            (true, false) => "f16",
+            (false, true) => "subgroups",
+            (false, false) => "none",
+        })
+    }
+}

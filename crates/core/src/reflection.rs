@@ -1,0 +1,142 @@
+//! What admission finds out about a kernel.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{fold::Fold, id::BufferIndex, layout::Type, profile::Features};
+
+/// A line of a kernel's source, counted from 1.
+pub type Line = u32;
+
+/// An admitted kernel's interface, and how it uses its buffers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reflection {
+    /// The entry point's name.
+    pub entry: String,
+    /// The invocations in a workgroup on each axis, with overrides resolved.
+    pub workgroup_size: [u32; 3],
+    /// The axes that the kernel can tell apart: 1, 2 or 3.
+    pub dimensions: usize,
+    /// The optional features that it uses.
+    pub features: Features,
+    /// The bytes of workgroup memory that it uses.
+    pub workgroup_bytes: u64,
+    /// Its buffers, in the order of their declarations.
+    pub bindings: Vec<Binding>,
+    /// The names of its overrides.
+    pub overrides: Vec<String>,
+}
+
+/// One buffer that a kernel declares.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    /// Its name in the kernel.
+    pub name: String,
+    /// Whether it is `var<uniform>` rather than `var<storage>`.
+    pub uniform: bool,
+    /// Its type.
+    pub ty: Type,
+    /// What the entry point does with it.
+    pub usage: Usage,
+}
+
+/// What an entry point, and all that it calls, does with a buffer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Whether the buffer is named at all.
+    pub used: bool,
+    /// The members that are read, if the buffer is a struct.
+    pub members_read: Vec<String>,
+    /// The first write.
+    pub written: Option<Line>,
+    /// The first access that is not confined to a row: a load or store of the whole array, or a
+    /// write outside it.
+    pub beyond_rows: Option<Line>,
+    /// How copies combine, if the buffer is written and qualifies for the reduce role.
+    pub folds: Option<Vec<Fold>>,
+}
+
+/// Why a kernel was not admitted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub struct KernelError {
+    /// The cause, in a sentence.
+    pub message: String,
+    /// The places in the source, the main one first.
+    pub labels: Vec<Label>,
+    /// Advice and background.
+    pub notes: Vec<String>,
+}
+
+/// A place in a kernel's source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Label {
+    /// The line.
+    pub line: Line,
+    /// The column, in characters from 1.
+    pub column: u32,
+    /// The line as it stands in the source, or the part of a long one around the place.
+    pub excerpt: String,
+    /// The characters of the excerpt that are meant.
+    pub marked: std::ops::Range<usize>,
+    /// What is there.
+    pub message: String,
+}
+
+impl KernelError {
+    /// An error that concerns the kernel as a whole.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), labels: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Adds a note.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    /// The error as a compiler would print it, for the kernel called `name`.
+    pub fn render(&self, name: &str) -> String {
+        match self.labels.first() {
+            Some(Label { line, column, .. }) => format!("{name}:{line}:{column}: {self}"),
+            None => format!("{name}: {self}"),
+        }
+    }
+}
+
+impl fmt::Display for KernelError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        for Label { line, excerpt, marked, message, .. } in &self.labels {
+            let marks = " ".repeat(marked.start) + &"^".repeat(marked.len().max(1));
+            let marks = format!("{marks} {message}");
+            write!(f, "\n{line:>5} | {excerpt}\n      | {}", marks.trim_end())?;
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\n      = {note}"))
+    }
+}
+
+/// An access that a check in the rewritten kernel stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    /// What was wrong with it.
+    pub kind: FaultKind,
+    /// The buffer, unless the access was to a variable.
+    pub buffer: Option<BufferIndex>,
+    /// Where it stands in the kernel.
+    pub line: Line,
+}
+
+/// What was wrong with an access. A fault can cause those of an earlier kind, by the zero that it
+/// reads, so a task reports only its latest kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum FaultKind {
+    /// A write past the end of an array. It is dropped, and the task's result stands.
+    DroppedWrite,
+    /// An access past the end of a buffer whose size was a guess.
+    PastGuess,
+    /// An access outside the task's rows, to a buffer that is written.
+    StrayWritten,
+    /// A read outside the task's rows, from a buffer that nothing writes.
+    StrayRead,
+}

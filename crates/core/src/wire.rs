@@ -1,0 +1,311 @@
+//! The messages between a broker and its peers: one to a binary WebSocket message, in postcard.
+//!
+//! A peer opens with [`Hello`] and is answered with a [`Greeting`]. From then on a worker sends
+//! [`FromWorker`] and receives [`ToWorker`], and a submitter sends [`FromSubmitter`] and receives
+//! [`ToSubmitter`]. Tensors move only when their receiver has asked or acknowledged, because a
+//! browser's socket has no back-pressure. `docs/protocol.md` tells the whole conversation.
+
+use std::{ops::Range, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    JobSpec, Plan, Profile, Program,
+    blob::Blob,
+    id::{BufferIndex, DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
+    job::Status,
+    link::Token,
+    plan::Items,
+    reflection::Fault,
+};
+
+/// Changes whenever a message does. Peers of different versions refuse each other.
+pub const VERSION: u16 = 1;
+
+/// How often a broker sends something to a peer that it has nothing to tell.
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
+
+/// A peer's first message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    /// The peer's [`VERSION`]. It comes first in every version.
+    pub version: u16,
+    /// The token of the peer's link.
+    pub token: Token,
+    /// What the peer has come for.
+    pub purpose: Purpose,
+}
+
+/// What a peer has come for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// To lend its devices.
+    Work,
+    /// To run jobs.
+    Submit,
+}
+
+/// The answer to [`Hello`]. Its encoding is the same in every version.
+pub type Greeting = Result<(), Refusal>;
+
+/// Why a broker will not do what a peer asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// What kind of thing is wrong.
+    pub cause: Cause,
+    /// What is wrong, for a person to read.
+    pub message: String,
+}
+
+/// What kind of thing a broker refuses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The peer speaks another version.
+    Version,
+    /// The token is wrong, or does not grant this.
+    Token,
+    /// A message is malformed, too large or out of turn.
+    Protocol,
+    /// The peer or the pool is past a limit. The same request may succeed later.
+    Busy,
+    /// The kernel or the job is not valid.
+    Input,
+    /// The broker cannot keep or read the job's data.
+    Storage,
+}
+
+impl Cause {
+    /// A refusal with this cause.
+    pub fn because(self, message: impl ToString) -> Refusal {
+        Refusal { cause: self, message: message.to_string() }
+    }
+}
+
+/// A range of items that one device may compute, cut into tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    /// The lease's name.
+    pub id: LeaseId,
+    /// The plan that it belongs to.
+    pub plan: PlanId,
+    /// The device that holds it.
+    pub device: DeviceIndex,
+    /// The items.
+    pub items: Items,
+    /// The items in each task. The last task may have fewer.
+    pub task_size: u64,
+    /// Proves to the broker, also after a restart, that it gave this lease to this worker.
+    pub seal: [u8; 16],
+}
+
+impl Lease {
+    /// The items of each task, in order.
+    pub fn tasks(&self) -> impl Iterator<Item = Items> + use<> {
+        let (Range { start, end }, size) = (self.items.clone(), self.task_size.max(1));
+        let step = usize::try_from(size).unwrap_or(usize::MAX);
+        (start..end).step_by(step).map(move |first| first..first.saturating_add(size).min(end))
+    }
+}
+
+/// What a worker must know to take leases on a plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Brief {
+    /// The plan's name.
+    pub id: PlanId,
+    /// The kernel, which the worker admits and rewrites by itself.
+    pub program: Program,
+    /// The plan.
+    pub plan: Plan,
+    /// The longest that a lease may run.
+    pub timeout: Duration,
+}
+
+/// Some bytes of a buffer, at most one blob's worth.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slice {
+    /// The buffer.
+    pub buffer: BufferIndex,
+    /// The bytes, counted in the whole job's buffer.
+    pub bytes: Range<u64>,
+}
+
+/// One step in a worker's answer to a lease.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// The next bytes of the current task's result. Returned buffers follow one another in order.
+    Part(Blob),
+    /// The current task is over, and the next becomes current. A fault other than a dropped write
+    /// comes with no parts, and ends the lease.
+    Finished(Option<Fault>),
+    /// The rest of the lease will not be computed.
+    Abandoned(Abandonment),
+}
+
+/// Why a worker gives up a lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Abandonment {
+    /// The lease is not to blame.
+    Returned,
+    /// The device failed on it, for this reason.
+    Failed(String),
+    /// It ran for longer than the job's timeout.
+    TimedOut,
+}
+
+/// What a worker tells a broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FromWorker {
+    /// Its first message after the greeting.
+    Register {
+        /// Who it is.
+        id: WorkerId,
+        /// What people call it.
+        name: String,
+        /// Its devices, each of which has passed the self-test.
+        devices: Vec<Profile>,
+        /// The unsettled leases that it has from earlier connections, and will deliver afresh.
+        held: Vec<Lease>,
+    },
+    /// Asks for input. Each fetch is answered, in order, with one [`ToWorker::Data`].
+    Fetch(PlanId, Slice),
+    /// Results.
+    Deliver(LeaseId, Vec<Delivery>),
+    /// A device is gone for good, and its leases with it.
+    Withdraw(DeviceIndex),
+}
+
+/// What a broker tells a worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToWorker {
+    /// Comes before the first lease on a plan.
+    Brief(Arc<Brief>),
+    /// Work.
+    Lease(Lease),
+    /// Answers a fetch. `None` means that the worker no longer holds a lease that needs the bytes.
+    Data(Option<Bytes>),
+    /// The worker can forget a lease: its results are durable, or are not wanted.
+    Settled(LeaseId),
+    /// The worker can forget a plan, and every lease on it.
+    Forget(PlanId),
+    /// The connection is alive.
+    Heartbeat,
+    /// The broker is closing the connection.
+    Refused(Refusal),
+}
+
+/// What a submitter tells a broker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FromSubmitter {
+    /// Creates the job unless it exists, and follows it. Answered with [`ToSubmitter::Uploaded`].
+    Submit(JobId, Box<JobSpec>),
+    /// The next blob of the job's inputs, which follow one another in the order of their buffers.
+    /// Answered with [`ToSubmitter::Uploaded`].
+    Upload(JobId, Blob),
+    /// Asks for output. Each download is answered, in order, with one [`ToSubmitter::Data`].
+    Download(JobId, Slice),
+    /// Ends the job, and follows it.
+    Cancel(JobId),
+}
+
+/// What a broker tells a submitter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToSubmitter {
+    /// The job and this many bytes of its inputs are durable. It runs when they all are.
+    Uploaded(JobId, u64),
+    /// How a followed job is doing.
+    Status(Status),
+    /// Answers a download.
+    Data(Bytes),
+    /// The connection is alive.
+    Heartbeat,
+    /// The broker is closing the connection.
+    Refused(Refusal),
+}
+
+/// Bytes that are not the message that was due.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    /// They do not decode.
+    #[error("malformed message: {0}")]
+    Encoding(#[from] postcard::Error),
+    /// They go on after the message.
+    #[error("malformed message: {0} bytes are left over")]
+    Trailing(usize),
+}
+
+/// Encodes a message.
+pub fn encode(message: &impl Serialize) -> Bytes {
+    let size = postcard::experimental::serialized_size(message).unwrap_or_default();
+    let encoded = postcard::to_io(message, Vec::with_capacity(size));
+    encoded.expect("messages have no part that postcard cannot encode").into()
+}
+
+/// Decodes exactly one message.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
+    match postcard::take_from_bytes(bytes)? {
+        (message, []) => Ok(message),
+        (_, rest) => Err(Malformed::Trailing(rest.len())),
+    }
+}
+
+impl Hello {
+    /// Decodes a peer's first message, which may be of any version.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
+        match postcard::take_from_bytes::<u16>(bytes) {
+            Ok((version, _)) if version != VERSION => Err(Cause::Version.because(format!(
+                "the broker speaks version {VERSION} of the protocol and this program speaks \
+                 version {version}; update the older of the two"
+            ))),
+            _ => decode(bytes).map_err(|error| Cause::Protocol.because(error)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Peers of different versions must still understand these bytes.
+    #[test]
+    fn the_handshake_has_a_fixed_encoding() {
+        let hello = Hello { version: 1, token: Token([9; 20]), purpose: Purpose::Submit };
+        assert_eq!(encode(&hello), [&[1][..], &[9; 20], &[1]].concat());
+        assert_eq!(encode(&Greeting::Ok(())), [0][..]);
+        assert_eq!(encode(&Greeting::Err(Cause::Version.because("no"))), b"\x01\x00\x02no"[..]);
+    }
+
+    #[test]
+    fn another_version_is_named_whatever_follows_it() {
+        let refusal = Hello::decode(&[7, 1, 2, 3]).unwrap_err();
+        assert_eq!(refusal.cause, Cause::Version);
+        assert!(refusal.message.contains("version 7"), "{refusal}");
+    }
+
+    #[test]
+    fn a_delivery_round_trips_and_allows_nothing_after_it() {
+        let steps = vec![Delivery::Part(Blob::new("rows".into())), Delivery::Finished(None)];
+        let message = FromWorker::Deliver(LeaseId(300), steps);
+        let bytes = encode(&message);
+        assert_eq!(decode::<FromWorker>(&bytes).unwrap(), message);
+        let longer = [&bytes[..], &[0]].concat();
+        assert!(matches!(decode::<FromWorker>(&longer), Err(Malformed::Trailing(1))));
+    }
+
+    proptest! {
+        #[test]
+        fn whatever_decodes_encodes_to_the_same_message(
+            bytes in prop::collection::vec(prop_oneof![0u8..5, any::<u8>()], 0..48),
+        ) {
+            if let Ok(message) = decode::<FromSubmitter>(&bytes) {
+                prop_assert_eq!(decode::<FromSubmitter>(&encode(&message)).unwrap(), message);
+            }
+            if let Ok(message) = decode::<ToWorker>(&bytes) {
+                prop_assert_eq!(decode::<ToWorker>(&encode(&message)).unwrap(), message);
+            }
+        }
+    }
+}

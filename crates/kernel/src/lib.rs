@@ -1,0 +1,4 @@
+//! The kernel compiler.
+
+mod admit;
+mod wgsl;
