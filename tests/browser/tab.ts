@@ -1,0 +1,67 @@
+// Plays a volunteer in a real tab, for tests and benchmarks that are not written in TypeScript:
+//
+//     node target/js/tests/browser/tab.js LINK NAME [INTENSITY]
+//
+// It presses Start and prints a line of JSON, a `Sighting`, for each change on the page. The line
+// `close` on standard input closes the tab, and is answered with the state `closed`. The end of
+// standard input ends the browser and this program.
+
+import { createInterface } from "node:readline";
+import { launch } from "./chromium.js";
+
+interface Sighting {
+  /** `connecting`, `waiting`, `working`, `reconnecting`, `error` or `closed`. */
+  state: string;
+  items: number;
+  /** The page's words for the state. */
+  message: string;
+}
+
+declare function sighted(sighting: Sighting): void;
+
+/** Runs in the page. */
+function watchAndStart(): void {
+  const status = document.querySelector<HTMLElement>("#status")!;
+  const items = document.querySelector<HTMLDataElement>("#items")!;
+  const look = (): void => {
+    const state = status.dataset["state"]!;
+    sighted({ state, items: Number(items.value), message: status.textContent });
+  };
+  const observer = new MutationObserver(look);
+  for (const element of [status, items]) observer.observe(element, { childList: true });
+  const start = document.querySelector("button")!;
+  if (start.disabled) look();
+  else start.click();
+}
+
+const [link, name, intensity] = process.argv.slice(2);
+if (link === undefined || name === undefined) {
+  console.error("usage: tab.js LINK NAME [INTENSITY]");
+  process.exit(2);
+}
+
+let items = 0;
+function print(sighting: Sighting): void {
+  items = sighting.items;
+  console.log(JSON.stringify(sighting));
+}
+
+const browser = await launch();
+try {
+  const page = await browser.newPage();
+  page.on("console", (message) => console.error(`${name}: ${message.text()}`));
+  page.on("crash", () => print({ state: "error", items, message: "the tab crashed" }));
+  await page.exposeFunction("sighted", print);
+  await page.goto(link);
+  await page.getByLabel("Name").fill(name);
+  if (intensity !== undefined) await page.getByLabel("Intensity").fill(intensity);
+  await page.evaluate(watchAndStart);
+
+  for await (const line of createInterface({ input: process.stdin })) {
+    if (line !== "close") throw new Error(`the only command is \`close\`, not \`${line}\``);
+    await page.close();
+    print({ state: "closed", items, message: "the tab is closed" });
+  }
+} finally {
+  await browser.close();
+}
