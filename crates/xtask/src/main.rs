@@ -1,1 +1,114 @@
-fn main() {}
+//! The repository's commands, each of which installs what it needs first.
+
+mod setup;
+mod shell;
+
+use std::{env, fs, path::Path, process::ExitCode};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::shell::{Run, cargo, node, npx, program};
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  demo                       render mandelbrot.png on this machine
+  test                       run every test, in Rust and in Chromium
+  lint                       check formatting, lints and types
+  bench [--quick] [ROW...]   measure Pitchin beside its peers
+  setup                      only install what the others need";
+
+const WASM: &str = "wasm32-unknown-unknown";
+/// The crates that also run in a browser.
+const PORTABLE: [&str; 7] = ["core", "kernel", "device", "net", "worker", "client", "wasm"];
+
+fn main() -> ExitCode {
+    let args: Vec<_> = env::args().skip(1).collect();
+    let args: Vec<_> = args.iter().map(String::as_str).collect();
+    let outcome = shell::enter_repository().and_then(|()| match args[..] {
+        ["demo"] => demo(),
+        ["test"] => test(),
+        ["lint"] => lint(),
+        ["bench", ref options @ ..] => bench(options),
+        ["setup"] => setup::everything(),
+        _ => {
+            eprintln!("{USAGE}");
+            std::process::exit(2)
+        }
+    });
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn demo() -> Result<()> {
+    setup::wasm_target()?;
+    cargo("build --package pitchin").run()?;
+    let pitchin = || std::process::Command::new(program("debug", "pitchin"));
+
+    let devices = pitchin().args(["devices", "--json"]).output()?.stdout;
+    let devices: Vec<Value> = serde_json::from_slice(&devices).unwrap_or_default();
+    if !devices.iter().any(|device| device["usable"] == true) {
+        eprintln!("There is no usable GPU, so Chromium's software driver will stand in for one.");
+        setup::chromium()?;
+    }
+
+    pitchin()
+        .args(["run", "examples/mandelbrot.wgsl", "--grid", "1280,720"])
+        .args(["--set", "view.size=[1280,720]", "--set", "view.center=[-0.7463,0.1147]"])
+        .args(["--set", "view.width=0.006", "--out", "image=mandelbrot.png"])
+        .run()?;
+    eprintln!("The picture is {}", std::path::absolute("mandelbrot.png")?.display());
+    Ok(())
+}
+
+fn test() -> Result<()> {
+    setup::everything()?;
+    // The end-to-end tests in Rust drive their tabs through the compiled TypeScript.
+    npx("tsc").run()?;
+    // With `--tests`, dependencies get the features that `cargo test` wants, and are built once.
+    cargo("build --workspace --bins --tests").run()?;
+    let pitchin = program("debug", "pitchin");
+    cargo("test --workspace --no-fail-fast").env("PITCHIN_BIN", &pitchin).run()?;
+
+    // Going by the sources keeps the stale output of a deleted test from running.
+    let mut browser = node("--test --test-concurrency=1 --test-reporter=spec");
+    for entry in fs::read_dir("tests/browser").context("cannot list tests/browser")? {
+        let source = entry?.path();
+        if source.to_string_lossy().ends_with(".test.ts") {
+            browser.arg(Path::new("target/js").join(source).with_extension("js"));
+        }
+    }
+    browser.env("PITCHIN_BIN", &pitchin).run()
+}
+
+fn lint() -> Result<()> {
+    setup::rust()?;
+    setup::node_packages()?;
+    cargo("fmt --all --check").run()?;
+    // This also runs native/build.rs, which writes the types that `web` is checked against.
+    cargo("clippy --workspace --all-targets -- --deny warnings").run()?;
+    // In that script's folder and profile, the procedural macros are already built.
+    cargo("clippy --target-dir target/web --profile wasm-dev")
+        .args(PORTABLE.map(|name| format!("--package=pitchin-{name}")))
+        .args(["--target", WASM, "--", "--deny", "warnings"])
+        .run()?;
+    npx("tsc --noEmit").run()?;
+    npx("tsc --project web").run()?;
+    npx("oxlint --type-aware --deny-warnings bench tests web").run()
+}
+
+fn bench(options: &[&str]) -> Result<()> {
+    setup::everything()?;
+    npx("tsc").run()?;
+    let quick = options.contains(&"--quick");
+    let (profile, folder) = if quick { ("dev", "debug") } else { ("release", "release") };
+    cargo("build --package pitchin --package bare-wgpu --profile").arg(profile).run()?;
+    node("target/js/bench/main.js")
+        .args(options)
+        .env("PITCHIN_BIN", program(folder, "pitchin"))
+        .env("BARE_WGPU_BIN", program(folder, "bare-wgpu"))
+        .run()
+}
