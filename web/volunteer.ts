@@ -75,7 +75,7 @@ export function volunteer(options: Options, observer: Observer): () => void {
     observer.status(offline ?? activity);
   });
   // A script that does not load gives a bare event, with no message.
-  worker.addEventListener("error", ({ message }) => fail(message || "the broker cannot be reached"));
+  worker.addEventListener("error", ({ message }) => fail(message || "the broker is not there"));
 
   worker.postMessage({ link: location.href, options } satisfies Start);
   observer.status(offline);

@@ -61,7 +61,8 @@ test("nothing but the page is loaded before Start", LIMIT, async (t) => {
   page.on("console", (message) => seen.push(message.text()));
   await page.goto(broker.invite, { waitUntil: "networkidle" });
   await reach(page, "off");
-  assert.deepEqual(new Set(seen), new Set(["", "icon.svg", "page.js", "style.css", "volunteer.js"]));
+  const own = ["", "icon.svg", "page.js", "style.css", "volunteer.js"];
+  assert.deepEqual(new Set(seen), new Set(own));
   assert.deepEqual(page.workers(), []);
   assert.equal(await locks(page), 0);
 });

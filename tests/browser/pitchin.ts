@@ -20,7 +20,7 @@ export function binary(): string {
   return path;
 }
 
-/** Runs a command to its end and returns its standard output. A failure holds its standard error. */
+/** Runs a command and returns its standard output. A failure holds its standard error. */
 export async function pitchin(...args: string[]): Promise<string> {
   return (await promisify(execFile)(binary(), args)).stdout;
 }

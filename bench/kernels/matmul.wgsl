@@ -1,0 +1,19 @@
+// The textbook matrix product. With two reads for each multiplication, any cost that is added to
+// a read shows in full.
+
+@group(0) @binding(0) var<uniform> n: u32;
+@group(0) @binding(1) var<storage, read> a: array<f32>;
+@group(0) @binding(2) var<storage, read> b: array<f32>;
+@group(0) @binding(3) var<storage, read_write> c: array<f32>;
+
+@compute @workgroup_size(8, 8)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    if id.x >= n || id.y >= n {
+        return;
+    }
+    var sum = 0.0;
+    for (var k = 0u; k < n; k++) {
+        sum += a[id.y * n + k] * b[k * n + id.x];
+    }
+    c[id.y * n + id.x] = sum;
+}

@@ -1,0 +1,70 @@
+// Measures Pitchin beside its peers, and prints a table. `cargo xtask bench` builds and runs it.
+//
+// To add a row, write a `Row` and name it in `ROWS`.
+
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { cpus } from "node:os";
+import { parseArgs } from "node:util";
+import { native, tab } from "./compute.js";
+import type { Figure, Row } from "./measure.js";
+import { nativeDevice } from "./pool.js";
+import { stream } from "./stream.js";
+import { tasks } from "./tasks.js";
+
+const ROWS = new Map<string, Row>(Object.entries({ tasks, native, tab, stream }));
+
+function cells({ name, ours, peer, result }: Figure): string[] {
+  if (!result) return [name, ours, peer, "", "", "not compared"];
+  const { value, unit, must, target } = result;
+  const met = { ">=": value >= target, "<=": value <= target, "<": value < target }[must];
+  const verdict = met ? "met" : "MISSED";
+  return [name, ours, peer, value.toFixed(1) + unit, `${must} ${target}${unit}`, verdict];
+}
+
+function table(figures: Figure[]): string {
+  const head = ["Figure", "Pitchin", "Compared with", "Result", "Target", "Verdict"];
+  const body = figures.map(cells);
+  const widths = head.map((_, i) => Math.max(...[head, ...body].map((row) => row[i]!.length)));
+  const rows = [head, widths.map((width) => "-".repeat(width)), ...body];
+  const padded = rows.map((row) => row.map((cell, i) => cell.padEnd(widths[i]!)));
+  return padded.map((row) => `| ${row.join(" | ")} |`).join("\n");
+}
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { quick: { type: "boolean", default: false } },
+});
+const unknown = positionals.find((name) => !ROWS.has(name));
+if (unknown !== undefined) {
+  console.error(`there is no row \`${unknown}\`; the rows are ${[...ROWS.keys()].join(", ")}`);
+  process.exit(2);
+}
+
+const { quick } = values;
+const rounds = quick ? 1 : 5;
+const figures: Figure[] = [];
+await mkdir("target/bench", { recursive: true });
+for (const name of positionals.length > 0 ? positionals : ROWS.keys()) {
+  // Not in the system's temporary folder, which may be memory, where durability is free.
+  const folder = await mkdtemp(`target/bench/${name}-`);
+  console.error(name);
+  try {
+    figures.push(...(await ROWS.get(name)!({ quick, rounds, folder })));
+  } catch (error) {
+    // The other rows are still worth having.
+    console.error(error);
+    figures.push({ name, ours: "FAILED", peer: "" });
+    process.exitCode = 1;
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+}
+
+console.log(`\n${table(figures)}\n`);
+const device = await nativeDevice();
+console.log(`${cpus().length} x ${cpus()[0]?.model}; native device: ${device.name}.`);
+console.log(
+  quick
+    ? "A debug build on small inputs: this shows that the rows work, and nothing about speed."
+    : `Times are medians of ${rounds} interleaved rounds; memory is the highest of them.`,
+);

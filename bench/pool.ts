@@ -1,0 +1,115 @@
+// Runs a job as a user would: through `pitchin serve`, one volunteer and `pitchin run`.
+
+import assert from "node:assert/strict";
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { binary, end, pitchin, serve } from "../tests/browser/pitchin.js";
+
+const WARM_UP = `
+@group(0) @binding(0) var<storage, read_write> ids: array<u32>;
+@compute @workgroup_size(1)
+fn main(@builtin(global_invocation_id) id: vec3u) { ids[id.x] = id.x; }`;
+
+/** An entry of `pitchin devices --json`. */
+export interface Device {
+  name: string;
+  backend: string;
+  usable: boolean;
+  /** The manifest of the Vulkan driver, if it is not one that the system's loader finds. */
+  driver?: string | null;
+}
+
+/** The processes that take part in a job. */
+export type Parties = Record<"submitter" | "broker" | "worker", ChildProcess>;
+
+/** A finished job. */
+export interface Outcome {
+  /** By the wall clock, from the start of `pitchin run` to its exit. */
+  seconds: number;
+  tasks: number;
+  workers: { device: string }[];
+}
+
+/** Joins a pool at full intensity. It aborts `gone` if it gives up. */
+export type Volunteer = (invite: string, gone: AbortController) => Member;
+
+interface Member {
+  process: ChildProcess;
+  leave(): Promise<unknown>;
+}
+
+/** The device that a native worker uses. */
+export async function nativeDevice(): Promise<Device> {
+  const devices: Device[] = JSON.parse(await pitchin("devices", "--json"));
+  const device = devices.find(({ usable }) => usable);
+  assert.ok(device, "there is no usable device; `pitchin devices` says why");
+  return device;
+}
+
+/** A `pitchin work` process. */
+export const desktop: Volunteer = (invite, gone) => {
+  const args = ["work", invite, "--intensity", "100"];
+  const child = spawn(binary(), args, { stdio: ["ignore", "ignore", "pipe"] });
+  void text(child.stderr).then((said) => gone.abort(`the worker ended: ${said}`));
+  return { process: child, leave: () => end(child) };
+};
+
+/** The volunteer page in Chromium. */
+export const browser: Volunteer = (invite, gone) => {
+  const args = ["target/js/tests/browser/tab.js", invite, "bench", "100"];
+  const child = spawn(process.execPath, args, { stdio: ["pipe", "pipe", "inherit"] });
+  createInterface({ input: child.stdout }).on("line", (line) => {
+    const { state, message } = JSON.parse(line);
+    if (state === "error") gone.abort(message);
+  });
+  const exited = once(child, "exit").then(() => gone.abort("the browser ended"));
+  const leave = (): Promise<void> => {
+    child.stdin.end();
+    return exited;
+  };
+  return { process: child, leave };
+};
+
+/**
+ * Times `pitchin run ...job` on a pool of its own, which has no blob, result or compiled kernel
+ * left from an earlier round. `started` is called as the job begins.
+ */
+export async function timeJob(
+  folder: string,
+  volunteer: Volunteer,
+  job: string[],
+  started?: (parties: Parties) => void,
+): Promise<Outcome> {
+  const home = await mkdtemp(join(folder, "pool-"));
+  const broker = await serve(join(home, "data"));
+  const gone = new AbortController();
+  const member = volunteer(broker.invite, gone);
+  const run = async (args: string[], hook?: typeof started): Promise<Outcome> => {
+    const start = performance.now();
+    const submitter = spawn(binary(), ["run", ...args, "--broker", broker.admin, "--json"], {
+      signal: gone.signal,
+    });
+    hook?.({ submitter, broker: broker.process, worker: member.process });
+    const ends = [once(submitter, "exit"), text(submitter.stdout), text(submitter.stderr)] as const;
+    const [[status], summary, notices] = await Promise.all(ends);
+    const seconds = (performance.now() - start) / 1000;
+    assert.equal(status, 0, notices);
+    return { ...JSON.parse(summary), seconds };
+  };
+
+  try {
+    // Another kernel's job, which ends once the volunteer has tested its device and connected.
+    const kernel = join(home, "warm-up.wgsl");
+    await writeFile(kernel, WARM_UP);
+    await run([kernel, "--grid", "1", "--out", `ids=${join(home, "ids.bin")}`]);
+    return await run(job, started);
+  } finally {
+    await member.leave();
+    await end(broker.process);
+    await rm(home, { recursive: true });
+  }
+}
