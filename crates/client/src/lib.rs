@@ -1,1 +1,3 @@
-//! In progress.
+//! The submitter: packs data, submits a job and collects its results.
+
+pub mod data;
