@@ -83,7 +83,9 @@ pub enum Problem {
     #[error("that would replace the whole file, which also holds {0}")]
     OtherTensors(String),
     #[error(transparent)]
-    Json(#[from] serde_json::Error),
+    Json(serde_json::Error),
+    #[error("it is not valid JSON: {0}")]
+    Syntax(String),
     #[error("`{parent}` has no member `{name}`; its members are {known}")]
     UnknownMember { parent: String, name: String, known: String },
     #[error("the kernel reads {members}, which nothing sets; add {fix}")]
@@ -92,7 +94,7 @@ pub enum Problem {
     NoLength(String),
     #[error("{0}")]
     Unsupported(String),
-    #[error("it has {size} bytes, and {reached} were expected of it")]
+    #[error("a read ends at byte {reached}, and it has {size}")]
     PastEnd { size: u64, reached: u64 },
     #[error("{came} bytes came, and it has {size}")]
     WrongAmount { size: u64, came: u64 },

@@ -146,7 +146,7 @@ mod tests {
         ) {
             let len = (product(&shape) * item_bytes) as usize;
             let file: Vec<_> = (0..len).map(|at| (at % 251) as u8).collect();
-            let mut expected = Vec::new();
+            let mut expected = Vec::<u8>::new();
             for index in 0..product(&shape) {
                 let digit = |axis: usize| index / product(&shape[axis + 1..]) % shape[axis];
                 let stored: u64 = (0..shape.len()).map(|a| digit(a) * product(&shape[..a])).sum();

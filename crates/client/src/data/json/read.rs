@@ -7,6 +7,7 @@ use pitchin_core::{
     text,
 };
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::error::Category;
 
 use super::NON_FINITE;
 use crate::data::{
@@ -41,12 +42,28 @@ pub(in crate::data) fn parse(json: &str, ty: &Type) -> Result<Vec<Part>, Problem
     let mut parser = serde_json::Deserializer::from_str(json);
     let parts = match ty {
         Type::Struct { members, .. } if json.trim_start().starts_with('{') => {
-            parser.deserialize_map(Members(members))?
+            parser.deserialize_map(Members(members))
         }
-        _ => vec![Rows::of(ty).deserialize(&mut parser)?],
+        _ => Rows::of(ty).deserialize(&mut parser).map(|part| vec![part]),
     };
-    parser.end()?;
-    Ok(parts)
+    parts.and_then(|parts| parser.end().map(|()| parts)).map_err(|error| explain(error, json))
+}
+
+/// Adds what was found to an error of syntax, which gives only a position.
+fn explain(error: serde_json::Error, json: &str) -> Problem {
+    let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    let why = match error.classify() {
+        Category::Data | Category::Io => return Problem::Json(error),
+        _ if json.trim().is_empty() => "it is empty".into(),
+        Category::Eof => format!("it ends too soon, at line {}", error.line()),
+        // Python's `json` writes these bare.
+        _ if NON_FINITE.iter().any(|(word, _)| rest.starts_with(word)) => {
+            format!("{error}; write \"NaN\", \"Infinity\" and \"-Infinity\" in quotes")
+        }
+        _ => format!("{error}, near `{}`", text::one_line(&rest[..rest.floor_char_boundary(20)])),
+    };
+    Problem::Syntax(why)
 }
 
 /// The members of the outermost struct.
