@@ -5,7 +5,7 @@ use std::{fmt, ops::Range};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::limits::BLOB_BYTES;
+use crate::{id::BufferIndex, limits::BLOB_BYTES};
 
 /// The BLAKE3 hash of a blob. Knowing it grants no access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -58,6 +58,34 @@ impl TryFrom<(BlobHash, Bytes)> for Blob {
     fn try_from((hash, bytes): (BlobHash, Bytes)) -> Result<Self, Damaged> {
         Some(Self::new(bytes)).filter(|blob| blob.hash == hash).ok_or(Damaged(hash))
     }
+}
+
+/// Some bytes of a buffer, at most one blob's worth.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slice {
+    /// The buffer.
+    pub buffer: BufferIndex,
+    /// The bytes, counted in the whole job's buffer.
+    pub bytes: Range<u64>,
+}
+
+impl Slice {
+    /// The number of bytes.
+    pub fn size(&self) -> u64 {
+        self.bytes.end.saturating_sub(self.bytes.start)
+    }
+
+    /// Whether it is a blob's worth of bytes or less, all of them within `bounds`.
+    pub fn lies_within(&self, bounds: &Range<u64>) -> bool {
+        (1..=BLOB_BYTES).contains(&self.size())
+            && bounds.start <= self.bytes.start
+            && self.bytes.end <= bounds.end
+    }
+}
+
+/// Cuts some bytes of a buffer into [`pieces`].
+pub fn slices(buffer: BufferIndex, bytes: Range<u64>) -> impl Iterator<Item = Slice> + Clone {
+    pieces(bytes).map(move |bytes| Slice { buffer, bytes })
 }
 
 /// Cuts a range of bytes at every multiple of [`BLOB_BYTES`], where an input's blobs begin.

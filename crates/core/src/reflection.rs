@@ -16,8 +16,8 @@ pub struct Reflection {
     pub entry: String,
     /// The invocations in a workgroup on each axis, with overrides resolved.
     pub workgroup_size: [u32; 3],
-    /// The axes that the kernel can tell apart: 1, 2 or 3.
-    pub dimensions: usize,
+    /// Whether its workgroups are lines, and it looks only at the `x` of their ids.
+    pub one_dimensional: bool,
     /// The optional features that it uses.
     pub features: Features,
     /// The bytes of workgroup memory that it uses.
@@ -46,7 +46,7 @@ pub struct Binding {
 pub struct Usage {
     /// Whether the buffer is named at all.
     pub used: bool,
-    /// The members that are read, if the buffer is a struct.
+    /// The members that are read and never written, and so need a value, if it is a struct.
     pub members_read: Vec<String>,
     /// The first write.
     pub written: Option<Line>,
@@ -117,7 +117,7 @@ impl fmt::Display for KernelError {
 }
 
 /// An access that a check in the rewritten kernel stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fault {
     /// What was wrong with it.
     pub kind: FaultKind,
@@ -127,9 +127,16 @@ pub struct Fault {
     pub line: Line,
 }
 
+impl Fault {
+    /// Whether the task that met it has no result.
+    pub fn voids_task(self) -> bool {
+        self.kind != FaultKind::DroppedWrite
+    }
+}
+
 /// What was wrong with an access. A fault can cause those of an earlier kind, by the zero that it
 /// reads, so a task reports only its latest kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FaultKind {
     /// A write past the end of an array. It is dropped, and the task's result stands.
     DroppedWrite,

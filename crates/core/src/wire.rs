@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     JobSpec, Plan, Profile, Program,
-    blob::Blob,
-    id::{BufferIndex, DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
+    blob::{Blob, Slice},
+    id::{DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
     job::Status,
     link::Token,
     plan::Items,
@@ -122,15 +122,6 @@ pub struct Brief {
     pub timeout: Duration,
 }
 
-/// Some bytes of a buffer, at most one blob's worth.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slice {
-    /// The buffer.
-    pub buffer: BufferIndex,
-    /// The bytes, counted in the whole job's buffer.
-    pub bytes: Range<u64>,
-}
-
 /// One step in a worker's answer to a lease.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Delivery {
@@ -141,6 +132,13 @@ pub enum Delivery {
     Finished(Option<Fault>),
     /// The rest of the lease will not be computed.
     Abandoned(Abandonment),
+}
+
+impl Delivery {
+    /// Whether this step ends a task whose result stands.
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Finished(fault) if fault.is_none_or(|fault| !fault.voids_task()))
+    }
 }
 
 /// Why a worker gives up a lease.
@@ -200,9 +198,9 @@ pub enum ToWorker {
 pub enum FromSubmitter {
     /// Creates the job unless it exists, and follows it. Answered with [`ToSubmitter::Uploaded`].
     Submit(JobId, Box<JobSpec>),
-    /// The next blob of the job's inputs, which follow one another in the order of their buffers.
-    /// Answered with [`ToSubmitter::Uploaded`].
-    Upload(JobId, Blob),
+    /// The blob of the job's inputs that begins at this position in [`Plan::uploads`]. Answered
+    /// with [`ToSubmitter::Uploaded`], also if the broker had it already.
+    Upload(JobId, u64, Blob),
     /// Asks for output. Each download is answered, in order, with one [`ToSubmitter::Data`].
     Download(JobId, Slice),
     /// Ends the job, and follows it.
@@ -237,9 +235,13 @@ pub enum Malformed {
 
 /// Encodes a message.
 pub fn encode(message: &impl Serialize) -> Bytes {
-    let size = postcard::experimental::serialized_size(message).unwrap_or_default();
-    let encoded = postcard::to_io(message, Vec::with_capacity(size));
-    encoded.expect("messages have no part that postcard cannot encode").into()
+    encode_after(Vec::new(), message).into()
+}
+
+/// Encodes a message at the end of `prefix`.
+pub fn encode_after(mut prefix: Vec<u8>, message: &impl Serialize) -> Vec<u8> {
+    prefix.reserve_exact(postcard::experimental::serialized_size(message).unwrap_or_default());
+    postcard::to_io(message, prefix).expect("messages have no part that postcard cannot encode")
 }
 
 /// Decodes exactly one message.

@@ -124,8 +124,8 @@ fn grid(spec: &JobSpec, kernel: &Reflection) -> Result<Vec<u64>, PlanError> {
             None => Ok(axes.clone()),
         };
     }
-    if kernel.dimensions > 1 {
-        return Err(PlanError::GridNeeded(format!("the kernel has {} axes", kernel.dimensions)));
+    if !kernel.one_dimensional {
+        return Err(PlanError::GridNeeded("the kernel uses more than one axis".into()));
     }
     let used = kernel.bindings.iter().filter(|binding| binding.usage.used);
     let mut lengths = used.filter_map(|binding| {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{error::PlanError, revise::Revision};
 use crate::{
+    blob::{self, Slice},
     fold::Fold,
     id::BufferIndex,
     profile::{Limits, Needs},
@@ -189,6 +190,20 @@ impl Plan {
         axes.map(|(workgroups, size)| workgroups.end as f64 * f64::from(size)).product()
     }
 
+    /// The bytes of all inputs.
+    pub fn upload_bytes(&self) -> u64 {
+        self.buffers.iter().map(Buffer::upload_bytes).sum()
+    }
+
+    /// The blobs of the inputs from `position` on, where the buffers are counted end to end.
+    pub fn uploads(&self, mut position: u64) -> impl Iterator<Item = Slice> {
+        self.buffers.iter().enumerate().flat_map(move |(index, buffer)| {
+            let start = position.min(buffer.upload_bytes());
+            position -= start;
+            blob::slices(index, start..buffer.upload_bytes())
+        })
+    }
+
     /// The buffer at whose front the kernel's status stands, if it has no binding of its own.
     pub fn status_host(&self) -> Option<BufferIndex> {
         let written =
@@ -197,10 +212,17 @@ impl Plan {
         written.min_by_key(|(_, buffer)| buffer.bytes).map(|(index, _)| index).filter(|_| crowded)
     }
 
-    /// The device memory that one task of `items` items takes, apart from the shared buffers.
+    /// The bytes that one task of `items` items holds, apart from the shared buffers.
     pub fn task_bytes(&self, items: u64) -> u64 {
         let own = self.buffers.iter().filter(|buffer| buffer.role != Role::Shared);
-        own.fold(0, |sum, buffer| sum.saturating_add(buffer.task_bytes(&(0..items))))
+        let bytes = own.map(|buffer| buffer.task_bytes(&(0..items)).saturating_add(ALIGNMENT));
+        bytes.fold(0, u64::saturating_add)
+    }
+
+    /// The bytes of the shared buffers.
+    pub fn shared_bytes(&self) -> u64 {
+        let shared = self.buffers.iter().filter(|buffer| buffer.role == Role::Shared);
+        shared.fold(0, |sum, buffer| sum.saturating_add(buffer.bytes))
     }
 
     /// What a device must offer to run a task of `items` items.

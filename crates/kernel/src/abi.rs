@@ -1,0 +1,143 @@
+//! What a rewritten kernel expects of its host: its bindings, the parameters of each dispatch, and
+//! the status that it leaves behind.
+
+use pitchin_core::{
+    Plan,
+    id::BufferIndex,
+    limits,
+    plan::{ALIGNMENT, Items},
+};
+
+/// The name of a rewritten kernel's entry point.
+pub const ENTRY: &str = "pitchin_task";
+
+/// The most workgroups along one axis of one dispatch. Every device allows this many.
+const DISPATCH_WORKGROUPS: u64 = 65_535;
+
+/// One binding of a rewritten kernel. All are in group 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    /// What is bound to it.
+    pub content: Content,
+    /// How it is declared.
+    pub access: Access,
+}
+
+/// What is bound to a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// The task's part of a buffer. The [status host](Plan::status_host) has the status in front.
+    Buffer(BufferIndex),
+    /// The dispatch's [parameters](Dispatch::parameters).
+    Parameters,
+    /// The task's [`Status`], which starts as zeroes.
+    Status,
+}
+
+/// How a slot is declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// `var<uniform>`
+    Uniform,
+    /// `var<storage, read>`
+    Read,
+    /// `var<storage, read_write>`
+    ReadWrite,
+}
+
+impl Content {
+    /// The slot's `@binding`.
+    pub fn binding(self) -> u32 {
+        match self {
+            Self::Buffer(index) => index as u32,
+            Self::Parameters => limits::BINDINGS as u32,
+            Self::Status => limits::BINDINGS as u32 + 1,
+        }
+    }
+}
+
+/// One `vec4<u32>` of a dispatch's parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Parameter {
+    /// The id, in the whole job, of the dispatch's first workgroup.
+    Origin,
+    /// The whole job's `num_workgroups`.
+    Workgroups,
+    /// The id of the grid's last invocation. Unlike the grid's size, it always fits.
+    LastInvocation,
+    /// A buffer's [`Extent`]s.
+    Buffer(BufferIndex),
+}
+
+/// The components of a buffer's parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Extent {
+    /// The task's first row.
+    First,
+    /// The number of rows that the task holds.
+    Held,
+    /// The number of rows in the whole job.
+    Total,
+}
+
+impl Parameter {
+    pub(crate) fn position(self) -> u32 {
+        match self {
+            Self::Origin => 0,
+            Self::Workgroups => 1,
+            Self::LastInvocation => 2,
+            Self::Buffer(index) => 3 + index as u32,
+        }
+    }
+}
+
+/// One dispatch of a task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dispatch {
+    /// The workgroups to launch on each axis.
+    pub workgroups: [u32; 3],
+    /// The contents of [`Content::Parameters`].
+    pub parameters: Vec<u8>,
+}
+
+/// The dispatches that make up the task for `items`. There are several if it is too wide for one.
+pub fn dispatches<'a>(plan: &'a Plan, items: &'a Items) -> impl Iterator<Item = Dispatch> + 'a {
+    let ranges = plan.workgroups_of(items);
+    let starts = ranges.clone().map(|range| range.step_by(DISPATCH_WORKGROUPS as usize));
+    let [xs, ys, zs] = starts;
+    let planes = zs.flat_map(move |z| ys.clone().map(move |y| (y, z)));
+    planes.flat_map(move |(y, z)| xs.clone().map(move |x| [x, y, z])).map(move |origin| {
+        let whole_job = [origin, plan.workgroups(), plan.grid.map(|len| len.saturating_sub(1))];
+        let buffers = plan.buffers.iter().map(|buffer| {
+            let rows = buffer.rows_of(items);
+            [rows.start, rows.end - rows.start, buffer.rows.len]
+        });
+        let words = whole_job.into_iter().chain(buffers).flat_map(|[x, y, z]| [x, y, z, 0]);
+        let bytes = words.flat_map(|word| u32::try_from(word).unwrap_or(u32::MAX).to_le_bytes());
+        let count = |axis: usize| (ranges[axis].end - origin[axis]).min(DISPATCH_WORKGROUPS) as u32;
+        Dispatch { workgroups: [0, 1, 2].map(count), parameters: bytes.collect() }
+    })
+}
+
+/// What a task's dispatches leave behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The gravest fault, which [`Rewritten::fault`](crate::Rewritten::fault) explains, or zero.
+    pub fault: u32,
+    /// How many dispatches reached their last workgroup. A device can report success for work
+    /// that it never did, so the host compares this with the number that it submitted.
+    pub marks: u32,
+}
+
+impl Status {
+    /// The bytes that a status takes, so that whatever follows it stays aligned.
+    pub const BYTES: u64 = ALIGNMENT;
+    pub(crate) const FAULT_WORD: u32 = 0;
+    pub(crate) const MARKS_WORD: u32 = 1;
+
+    /// Reads the status at the front of `bytes`.
+    pub fn read(bytes: &[u8]) -> Self {
+        let word = |at: u32| u32::from_le_bytes(bytes.as_chunks().0[at as usize]);
+        Self { fault: word(Self::FAULT_WORD), marks: word(Self::MARKS_WORD) }
+    }
+}

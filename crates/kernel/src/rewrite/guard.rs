@@ -1,0 +1,209 @@
+//! Forms pointers whose every doubtful index is checked. An index into a split buffer is also moved
+//! into the task's rows. Failed checks that the host must hear of raise the invocation's fault.
+
+use naga::{BinaryOperator, Expression, Handle, MathFunction, Scalar, ScalarKind, Span};
+use pitchin_core::{
+    id::BufferIndex,
+    plan::Role,
+    reflection::{Fault, FaultKind},
+};
+
+use super::{bounds, builder::Value, copy::Copier, globals::Hosting};
+use crate::{
+    abi::{Extent, Parameter},
+    chain::{Index, Reach, Step},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Intent {
+    /// The access happens even if its check fails, so its indices are made safe.
+    Read,
+    /// The access happens only if its check passes.
+    Write,
+}
+
+/// A pointer, and the condition under which it points where the author meant.
+pub(super) struct Checked {
+    pub(super) pointer: Value,
+    pub(super) valid: Option<Value>,
+}
+
+impl Copier<'_, '_> {
+    /// Forms the pointer that an old one stands for.
+    pub(super) fn check(&mut self, old: Handle<Expression>, intent: Intent, span: Span) -> Checked {
+        let mut chain = self.old.chain(old);
+        let globals = &self.rewriter.globals;
+        let buffer = chain.global.and_then(|global| globals.buffers.get(&global).copied());
+        let hosting = globals.hosting.filter(|_| chain.global == Some(globals.status));
+        let reach = buffer.map(|at| chain.reach(&self.rewriter.kernel.reflection.bindings[at].ty));
+        let line = self.rewriter.kernel.lines.line(span);
+        let fault = |kind| Fault { kind, buffer, line };
+
+        let mut pointer = self.operand(chain.root);
+        match (hosting, chain.steps.first_mut()) {
+            (Some(Hosting::Flattened), Some(Step::Member(member))) => *member += 1,
+            (Some(_), _) => {
+                pointer = self.new.place(Expression::AccessIndex { base: pointer, index: 1 });
+            }
+            (None, _) => {}
+        }
+        let mut valid = None;
+        let mut droppable = None;
+        for (position, &step) in chain.steps.iter().enumerate() {
+            let row = buffer.filter(|_| reach == Some(Reach::Row(position)));
+            let (access, in_range) = match (row, step) {
+                (Some(buffer), Step::Element { index, len }) if self.is_measured(buffer, len) => {
+                    let (index, held) = self.row(buffer, index, intent, fault);
+                    (Expression::Access { base: pointer, index }, Some(held))
+                }
+                _ => {
+                    let (access, in_range) = self.step(pointer, step, intent);
+                    droppable = self.both(droppable, in_range);
+                    (access, in_range)
+                }
+            };
+            pointer = self.new.place(access);
+            valid = self.both(valid, in_range);
+        }
+        if let Some(in_range) = droppable.filter(|_| intent == Intent::Write) {
+            let dropped = self.code(Some(fault(FaultKind::DroppedWrite)));
+            self.raise_unless(in_range, dropped);
+        }
+        Checked { pointer, valid }
+    }
+
+    /// Whether a buffer's rows are counted by the parameters, not by its type.
+    fn is_measured(&self, buffer: BufferIndex, declared_len: Option<u32>) -> bool {
+        let role = &self.rewriter.plan.buffers[buffer].role;
+        declared_len.is_none() || matches!(role, Role::Split { .. })
+    }
+
+    /// The index of a row among those that the task holds, and whether it is one of them.
+    fn row(
+        &mut self,
+        buffer: BufferIndex,
+        index: Index,
+        intent: Intent,
+        fault: impl Fn(FaultKind) -> Fault,
+    ) -> (Value, Value) {
+        let planned = &self.rewriter.plan.buffers[buffer];
+        let past_end = match intent {
+            _ if planned.guessed => Some(FaultKind::PastGuess),
+            Intent::Write => Some(FaultKind::DroppedWrite),
+            Intent::Read => None,
+        };
+        let stray = match planned.role {
+            Role::Split { written: true, .. } => Some(FaultKind::StrayWritten),
+            Role::Split { written: false, .. } => Some(FaultKind::StrayRead),
+            _ => None,
+        };
+        let index = self.unsigned(index, planned.rows.len);
+        let total = self.extent(buffer, Extent::Total);
+        let exists = self.new.binary(index, BinaryOperator::Less, total);
+        let mut code = self.code(past_end.map(&fault));
+        let (mut row, mut held) = (index, exists);
+        if let Some(stray) = stray {
+            self.effects.strays = true;
+            let (first, rows) =
+                (self.extent(buffer, Extent::First), self.extent(buffer, Extent::Held));
+            row = self.new.binary(index, BinaryOperator::Subtract, first);
+            held = self.new.binary(row, BinaryOperator::Less, rows);
+            let stray = self.code(Some(fault(stray)));
+            code = self.new.select(exists, stray, code);
+        }
+        if stray.or(past_end).is_some() {
+            self.raise_unless(held, code);
+        }
+        (self.safe(row, held, intent), held)
+    }
+
+    /// One step into something whose size its type gives, and whether the step stays inside.
+    pub(super) fn step(
+        &mut self,
+        base: Value,
+        step: Step,
+        intent: Intent,
+    ) -> (Expression, Option<Value>) {
+        match step {
+            Step::Member(index) | Step::Element { index: Index::Constant(index), .. } => {
+                (Expression::AccessIndex { base, index }, None)
+            }
+            Step::Element { index: Index::Dynamic(index), .. } if self.is_certain(step) => {
+                (Expression::Access { base, index: self.operand(index) }, None)
+            }
+            Step::Element { index, len } => {
+                let len = len.expect("a runtime-sized array is a buffer's rows");
+                let (index, len) = (self.unsigned(index, len.into()), self.new.u32(len));
+                let in_range = self.new.binary(index, BinaryOperator::Less, len);
+                let index = self.safe(index, in_range, intent);
+                (Expression::Access { base, index }, Some(in_range))
+            }
+        }
+    }
+
+    /// Whether a step cannot leave what it steps into.
+    pub(super) fn is_certain(&self, step: Step) -> bool {
+        match step {
+            Step::Element { len: None, .. } => false,
+            Step::Member(_) | Step::Element { index: Index::Constant(_), .. } => true,
+            Step::Element { index: Index::Dynamic(index), len: Some(len) } => {
+                bounds::upper(self.old, index) < len
+            }
+        }
+    }
+
+    /// An index as a `u32`, with negative ones past the end of an array of `len` elements.
+    fn unsigned(&mut self, index: Index, len: u64) -> Value {
+        let old = match index {
+            Index::Constant(index) => return self.new.u32(index),
+            Index::Dynamic(old) => old,
+        };
+        let index = self.operand(old);
+        if self.old.type_of(old).scalar_kind() != Some(ScalarKind::Sint) {
+            return index;
+        }
+        let wrapped = self.new.value(Expression::As { expr: index, target: Scalar::U32 });
+        if len <= 1 << 31 {
+            return wrapped;
+        }
+        let (first_negative, past_end) = (self.new.u32(1 << 31), self.new.u32(u32::MAX));
+        let natural = self.new.binary(wrapped, BinaryOperator::Less, first_negative);
+        self.new.select(natural, wrapped, past_end)
+    }
+
+    fn safe(&mut self, index: Value, in_range: Value, intent: Intent) -> Value {
+        if intent == Intent::Write {
+            return index;
+        }
+        let first = self.new.u32(0);
+        self.new.select(in_range, index, first)
+    }
+
+    pub(super) fn extent(&mut self, buffer: BufferIndex, extent: Extent) -> Value {
+        self.new.parameter(Parameter::Buffer(buffer), Some(extent as u32))
+    }
+
+    fn both(&mut self, first: Option<Value>, second: Option<Value>) -> Option<Value> {
+        match (first, second) {
+            (Some(first), Some(second)) => {
+                Some(self.new.binary(first, BinaryOperator::And, second))
+            }
+            (first, second) => first.or(second),
+        }
+    }
+
+    fn code(&mut self, fault: Option<Fault>) -> Value {
+        let code = fault.map_or(0, |fault| self.rewriter.faults.code(fault));
+        self.new.u32(code)
+    }
+
+    /// Raises the invocation's fault to `code`, without a branch.
+    fn raise_unless(&mut self, fine: Value, code: Value) {
+        let (fault, none) = (self.new.global(self.rewriter.globals.fault), self.new.u32(0));
+        let (arg, arg1) = (self.new.load(fault), Some(self.new.select(fine, none, code)));
+        let gravest =
+            Expression::Math { fun: MathFunction::Max, arg, arg1, arg2: None, arg3: None };
+        let gravest = self.new.value(gravest);
+        self.new.store(fault, gravest);
+    }
+}
