@@ -1,1 +1,19 @@
-//! In progress.
+//! The device contract, its executors, and the runner that puts a plan's tasks on any of them.
+//!
+//! An executor implements [`Device`] and knows nothing of jobs. A [`Runner`] lays tasks out in its
+//! buffers, within the volunteer's budget, and decides what each kind of failure allows.
+
+mod contract;
+pub mod gpu;
+mod memory;
+mod run;
+mod self_test;
+
+pub use crate::{
+    contract::{
+        BufferKind, Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region,
+        Submission,
+    },
+    run::{Batch, Finished, Job, RunError, Runner, TaskResult},
+    self_test::SelfTestError,
+};

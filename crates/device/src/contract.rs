@@ -1,0 +1,117 @@
+//! What every executor promises. The types make a caller say, for each failure, whether the device
+//! may still be using memory.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::future::LocalBoxFuture;
+use pitchin_core::Profile;
+use pitchin_kernel::Rewritten;
+
+/// A processor that runs rewritten kernels. Dropping a buffer or a program frees it.
+pub trait Device: 'static {
+    /// A compiled kernel.
+    type Program;
+    /// Memory on the device.
+    type Buffer;
+
+    /// What the device can do. The runner fills in its memory and its speed.
+    fn profile(&self) -> Profile;
+
+    /// Compiles a kernel.
+    fn compile(
+        &mut self,
+        kernel: &Rewritten,
+    ) -> impl Future<Output = Result<Self::Program, DeviceError>>;
+
+    /// Allocates a buffer of zeroes.
+    fn allocate(
+        &mut self,
+        kind: BufferKind,
+        bytes: u64,
+    ) -> impl Future<Output = Result<Self::Buffer, DeviceError>>;
+
+    /// Queues work behind all earlier submissions. A panic counts as possibly submitted.
+    fn submit(&mut self, work: &Submission<'_, Self>) -> Result<Fence, NotSubmitted>;
+
+    /// Waits until the device runs nothing. If this fails, its memory can never be used again.
+    fn drain(&mut self) -> impl Future<Output = Result<(), DeviceError>>;
+}
+
+/// How a buffer is bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferKind {
+    /// As `var<uniform>`.
+    Uniform,
+    /// As `var<storage>`.
+    Storage,
+}
+
+/// Bytes of a buffer. Both ends are multiples of four.
+pub struct Region<'a, D: Device + ?Sized> {
+    /// The buffer.
+    pub buffer: &'a D::Buffer,
+    /// The bytes.
+    pub bytes: Range<u64>,
+}
+
+/// One launch of a kernel.
+pub struct Dispatch<'a, D: Device + ?Sized> {
+    /// The kernel.
+    pub program: &'a D::Program,
+    /// What is bound to each of its slots, in order.
+    pub bindings: Vec<Region<'a, D>>,
+    /// The workgroups on each axis.
+    pub workgroups: [u32; 3],
+}
+
+/// Work for a device, done in the order of these fields.
+pub struct Submission<'a, D: Device + ?Sized> {
+    /// Regions to fill with these bytes.
+    pub writes: Vec<(Region<'a, D>, &'a [u8])>,
+    /// Other regions to fill with zeroes.
+    pub clears: Vec<Region<'a, D>>,
+    /// Kernels to run.
+    pub dispatches: Vec<Dispatch<'a, D>>,
+    /// Regions to read back.
+    pub reads: Vec<Region<'a, D>>,
+}
+
+impl<D: Device> Default for Submission<'_, D> {
+    fn default() -> Self {
+        Self { writes: Vec::new(), clears: Vec::new(), dispatches: Vec::new(), reads: Vec::new() }
+    }
+}
+
+/// Pending while a submission may still be running.
+pub type Fence = LocalBoxFuture<'static, Completion>;
+
+/// How a submission ended.
+#[derive(Debug)]
+pub enum Completion {
+    /// It ran, and these are its reads.
+    Succeeded(Vec<Bytes>),
+    /// It failed, and the device is no longer using its memory.
+    Failed(DeviceError),
+    /// Nobody knows. Nothing that it uses may be freed before the device is drained.
+    Indeterminate(DeviceError),
+}
+
+/// The device has certainly not seen the submission, which may be retried or freed at once.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct NotSubmitted(pub DeviceError);
+
+/// What went wrong on a device.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DeviceError {
+    /// It has no room for an allocation.
+    #[error("the device is out of memory")]
+    OutOfMemory,
+    /// It refused a kernel or a command, and is otherwise sound.
+    #[error("the device refused the work: {0}")]
+    Refused(String),
+    /// It is gone, and must be opened afresh.
+    #[error("the device was lost: {0}")]
+    Lost(String),
+}

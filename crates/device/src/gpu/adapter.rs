@@ -1,0 +1,93 @@
+//! Finds GPUs, describes them, and opens them with all that they offer.
+
+use pitchin_core::{
+    Profile,
+    plan::ALIGNMENT,
+    profile::{Features, Kind, Limits},
+};
+
+use super::{Gpu, platform};
+use crate::DeviceError;
+
+/// A GPU, or a driver that imitates one, that has not been opened.
+pub struct Adapter(wgpu::Adapter);
+
+impl Adapter {
+    /// Every adapter of this machine, in an order that does not change between calls.
+    pub async fn all() -> Vec<Self> {
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+        // A debug build would otherwise load any validation layer that happens to be installed.
+        descriptor.flags = wgpu::InstanceFlags::empty();
+        let instance = wgpu::Instance::new(descriptor.with_env());
+        platform::adapters(&instance).await.into_iter().map(Self).collect()
+    }
+
+    /// What the adapter can do. It has no memory or speed until a runner gives it them.
+    pub fn profile(&self) -> Profile {
+        let (info, features, limits) = (self.0.get_info(), self.0.features(), self.0.limits());
+        let software = info.device_type == wgpu::DeviceType::Cpu;
+        let whole_cells = |bytes: u64| bytes.min(limits.max_buffer_size) / ALIGNMENT * ALIGNMENT;
+        Profile {
+            name: match info.name.as_str() {
+                // Browsers keep the name to themselves.
+                "" if software => "WebGPU software adapter".into(),
+                "" => "WebGPU adapter".into(),
+                name => name.into(),
+            },
+            kind: if software { Kind::Cpu } else { Kind::Gpu },
+            vendor: vendor(info.vendor).into(),
+            backend: info.backend.to_str().into(),
+            features: Features {
+                f16: features.contains(wgpu::Features::SHADER_F16),
+                subgroups: features.contains(wgpu::Features::SUBGROUP),
+            },
+            limits: Limits {
+                storage_buffers: limits.max_storage_buffers_per_shader_stage.into(),
+                uniform_buffers: limits.max_uniform_buffers_per_shader_stage.into(),
+                storage_bytes: whole_cells(limits.max_storage_buffer_binding_size),
+                uniform_bytes: whole_cells(limits.max_uniform_buffer_binding_size),
+                workgroup_bytes: limits.max_compute_workgroup_storage_size.into(),
+                workgroup_invocations: limits.max_compute_invocations_per_workgroup.into(),
+                workgroup_size: [
+                    limits.max_compute_workgroup_size_x.into(),
+                    limits.max_compute_workgroup_size_y.into(),
+                    limits.max_compute_workgroup_size_z.into(),
+                ],
+            },
+            memory_bytes: 0,
+            ops_per_second: 0.0,
+        }
+    }
+
+    /// Opens the adapter with its own limits, which are often far above WebGPU's defaults.
+    pub async fn open(self) -> Result<Gpu, DeviceError> {
+        let wanted = wgpu::Features::SHADER_F16 | wgpu::Features::SUBGROUP;
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: self.0.features() & wanted,
+            required_limits: self.0.limits(),
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let opened = self.0.request_device(&descriptor).await;
+        let (device, queue) = opened.map_err(|error| DeviceError::Lost(error.to_string()))?;
+        Ok(Gpu::new(device, queue, self.profile()))
+    }
+}
+
+/// The maker that has this PCI or Khronos id.
+fn vendor(id: u32) -> &'static str {
+    match id {
+        0x1002 => "AMD",
+        0x1010 => "Imagination",
+        0x106b => "Apple",
+        0x10de => "NVIDIA",
+        0x13b5 => "Arm",
+        0x1414 => "Microsoft",
+        0x14e4 => "Broadcom",
+        0x1ae0 => "Google",
+        0x5143 => "Qualcomm",
+        0x8086 => "Intel",
+        0x1_0005 => "Mesa",
+        _ => "unknown",
+    }
+}

@@ -1,0 +1,176 @@
+//! The executor for GPUs, through wgpu: Vulkan, Metal and DX12 natively, and WebGPU in a browser.
+
+mod adapter;
+mod platform;
+mod submit;
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, OnceLock},
+};
+
+use futures::future::LocalBoxFuture;
+use pitchin_core::Profile;
+use pitchin_kernel::{
+    Rewritten,
+    abi::{self, Access, Slot},
+};
+
+pub use self::adapter::Adapter;
+use crate::{BufferKind, Device, DeviceError, Fence, NotSubmitted, Submission};
+
+/// An open GPU.
+pub struct Gpu {
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    profile: Profile,
+    poller: platform::Poller,
+    /// Why the device is lost, once it is. An error that no scope caught counts as a loss.
+    lost: Arc<OnceLock<String>>,
+    /// The kernels compiled last, by their WGSL, so that the next job need not compile again.
+    programs: VecDeque<(String, Program)>,
+}
+
+/// A compiled kernel.
+#[derive(Clone)]
+pub struct Program {
+    pipeline: wgpu::ComputePipeline,
+    layout: wgpu::BindGroupLayout,
+    slots: Arc<[Slot]>,
+}
+
+/// Memory on a GPU. A browser would otherwise keep it until its next garbage collection.
+pub struct Buffer(wgpu::Buffer);
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.0.destroy();
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        self.device.destroy();
+    }
+}
+
+impl Gpu {
+    const CACHED_PROGRAMS: usize = 16;
+
+    fn new(device: wgpu::Device, queue: wgpu::Queue, profile: Profile) -> Self {
+        let lost = Arc::new(OnceLock::new());
+        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        device.set_device_lost_callback(move |_, message| drop(on_loss.set(message)));
+        device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(error.to_string()))));
+        let poller = platform::Poller::new(&device);
+        Self { device, queue, profile, poller, lost, programs: VecDeque::new() }
+    }
+
+    /// Calls wgpu, and returns with its value the verdict on those calls, which comes later.
+    fn scoped<T>(
+        &self,
+        calls: impl FnOnce() -> T,
+    ) -> (T, LocalBoxFuture<'static, Result<(), DeviceError>>) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let [outer, middle, inner] =
+            [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
+        let value = calls();
+        let errors = futures::future::join3(inner.pop(), middle.pop(), outer.pop());
+        let lost = self.lost.clone();
+        let verdict = async move {
+            let (memory, internal, validation) = errors.await;
+            match (lost.get(), memory, internal.or(validation)) {
+                (Some(reason), ..) => Err(DeviceError::Lost(reason.clone())),
+                (_, Some(_), _) => Err(DeviceError::OutOfMemory),
+                (_, _, Some(error)) => Err(DeviceError::Refused(error.to_string())),
+                _ => Ok(()),
+            }
+        };
+        (value, Box::pin(verdict))
+    }
+
+    fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Buffer {
+        let descriptor =
+            wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        Buffer(self.device.create_buffer(&descriptor))
+    }
+
+    fn pipeline(&self, wgsl: &str, slots: &[Slot]) -> Program {
+        let entries = slots.iter().map(|slot| wgpu::BindGroupLayoutEntry {
+            binding: slot.content.binding(),
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer {
+                ty: match slot.access {
+                    Access::Uniform => wgpu::BufferBindingType::Uniform,
+                    access => {
+                        wgpu::BufferBindingType::Storage { read_only: access == Access::Read }
+                    }
+                },
+                has_dynamic_offset: false,
+                min_binding_size: None,
+            },
+            count: None,
+        });
+        let entries: Vec<_> = entries.collect();
+        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
+        let layout = self.device.create_bind_group_layout(&descriptor);
+        let source = wgpu::ShaderSource::Wgsl(wgsl.into());
+        let module =
+            self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
+        let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                bind_group_layouts: &[Some(&layout)],
+                ..Default::default()
+            })),
+            module: &module,
+            entry_point: Some(abi::ENTRY),
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        Program { pipeline, layout, slots: slots.into() }
+    }
+}
+
+impl Device for Gpu {
+    type Program = Program;
+    type Buffer = Buffer;
+
+    fn profile(&self) -> Profile {
+        self.profile.clone()
+    }
+
+    async fn compile(&mut self, kernel: &Rewritten) -> Result<Program, DeviceError> {
+        let wgsl = kernel.wgsl(platform::DIALECT);
+        let wgsl = wgsl.map_err(|error| DeviceError::Refused(error.to_string()))?;
+        if let Some((_, program)) = self.programs.iter().find(|(cached, _)| *cached == wgsl) {
+            return Ok(program.clone());
+        }
+        let (program, verdict) = self.scoped(|| self.pipeline(&wgsl, kernel.slots()));
+        verdict.await?;
+        self.programs.truncate(Self::CACHED_PROGRAMS - 1);
+        self.programs.push_front((wgsl, program.clone()));
+        Ok(program)
+    }
+
+    async fn allocate(&mut self, kind: BufferKind, bytes: u64) -> Result<Buffer, DeviceError> {
+        let binding = match kind {
+            BufferKind::Uniform => wgpu::BufferUsages::UNIFORM,
+            BufferKind::Storage => wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC,
+        };
+        let (buffer, verdict) =
+            self.scoped(|| self.buffer(bytes, binding | wgpu::BufferUsages::COPY_DST));
+        verdict.await.map(|()| buffer)
+    }
+
+    fn submit(&mut self, work: &Submission<'_, Self>) -> Result<Fence, NotSubmitted> {
+        match self.lost.get() {
+            Some(reason) => Err(NotSubmitted(DeviceError::Lost(reason.clone()))),
+            None => Ok(self.enqueue(work)),
+        }
+    }
+
+    async fn drain(&mut self) -> Result<(), DeviceError> {
+        self.idle(self.queue.submit([])).await
+    }
+}

@@ -1,0 +1,80 @@
+//! Where native wgpu and WebGPU differ: the dialect of WGSL, and who drives the callbacks.
+
+pub(super) use self::imp::{DIALECT, Poller, adapters};
+
+#[cfg(not(target_arch = "wasm32"))]
+mod imp {
+    use std::sync::mpsc;
+
+    use futures::channel::oneshot;
+    use pitchin_kernel::Dialect;
+
+    pub(in crate::gpu) const DIALECT: Dialect = Dialect::Naga;
+
+    pub(in crate::gpu) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
+        instance.enumerate_adapters(wgpu::Backends::all()).await
+    }
+
+    type Wait = (Option<wgpu::SubmissionIndex>, oneshot::Sender<Result<(), String>>);
+
+    /// A thread that blocks on the device, which is the only way to hear from it promptly.
+    pub(in crate::gpu) struct Poller(mpsc::Sender<Wait>);
+
+    impl Poller {
+        pub(in crate::gpu) fn new(device: &wgpu::Device) -> Self {
+            let (device, (sender, waits)) = (device.clone(), mpsc::channel::<Wait>());
+            std::thread::spawn(move || {
+                for (submission_index, finished) in waits {
+                    let outcome =
+                        device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
+                    _ = finished.send(outcome.map(drop).map_err(|error| error.to_string()));
+                }
+            });
+            Self(sender)
+        }
+
+        pub(in crate::gpu) fn wait(
+            &self,
+            _: &wgpu::Queue,
+            submission: Option<wgpu::SubmissionIndex>,
+        ) -> impl Future<Output = Result<(), String>> + use<> {
+            let (sender, finished) = oneshot::channel();
+            _ = self.0.send((submission, sender));
+            async { finished.await.unwrap_or_else(|_| Err("waiting for it panicked".into())) }
+        }
+    }
+}
+
+#[cfg(target_arch = "wasm32")]
+mod imp {
+    use futures::channel::oneshot;
+    use pitchin_kernel::Dialect;
+
+    pub(in crate::gpu) const DIALECT: Dialect = Dialect::Browser;
+
+    /// A browser shows one adapter at a time.
+    pub(in crate::gpu) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
+        let power_preference = wgpu::PowerPreference::HighPerformance;
+        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        instance.request_adapter(&options).await.into_iter().collect()
+    }
+
+    /// The browser's event loop does the polling.
+    pub(in crate::gpu) struct Poller;
+
+    impl Poller {
+        pub(in crate::gpu) fn new(_: &wgpu::Device) -> Self {
+            Self
+        }
+
+        pub(in crate::gpu) fn wait(
+            &self,
+            queue: &wgpu::Queue,
+            _: Option<wgpu::SubmissionIndex>,
+        ) -> impl Future<Output = Result<(), String>> + use<> {
+            let (sender, finished) = oneshot::channel();
+            queue.on_submitted_work_done(|| _ = sender.send(()));
+            async { finished.await.map_err(|_| "it never finished its work".into()) }
+        }
+    }
+}

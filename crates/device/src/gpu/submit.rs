@@ -1,0 +1,104 @@
+//! Turns a submission into wgpu's commands, and their outcome into a completion.
+
+use std::num::NonZeroU64;
+
+use bytes::Bytes;
+use futures::{FutureExt, channel::oneshot};
+
+use super::{Buffer, Gpu};
+use crate::{Completion, DeviceError, Dispatch, Fence, Region, Submission};
+
+fn len(region: &Region<'_, Gpu>) -> u64 {
+    region.bytes.end - region.bytes.start
+}
+
+impl Gpu {
+    pub(super) fn enqueue(&self, work: &Submission<'_, Self>) -> Fence {
+        let ((reads, idle), verdict) = self.scoped(|| {
+            for (region, bytes) in &work.writes {
+                self.queue.write_buffer(&region.buffer.0, region.bytes.start, bytes);
+            }
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            for region in &work.clears {
+                encoder.clear_buffer(&region.buffer.0, region.bytes.start, Some(len(region)));
+            }
+            self.dispatch(&mut encoder, &work.dispatches);
+            let reads = work.reads.iter().map(|region| self.read(&mut encoder, region));
+            let reads: Vec<_> = reads.collect();
+            (reads, self.idle(self.queue.submit([encoder.finish()])))
+        });
+        let fence = async move {
+            match (idle.await, verdict.await) {
+                (Err(error), _) => Completion::Indeterminate(error),
+                (Ok(()), Err(error)) => Completion::Failed(error),
+                (Ok(()), Ok(())) => match futures::future::try_join_all(reads).await {
+                    Ok(reads) => Completion::Succeeded(reads),
+                    Err(error) => Completion::Failed(error),
+                },
+            }
+        };
+        fence.boxed_local()
+    }
+
+    /// Resolves once the queue has finished what it holds now, the last of which is `submission`.
+    pub(super) fn idle(
+        &self,
+        submission: Option<wgpu::SubmissionIndex>,
+    ) -> impl Future<Output = Result<(), DeviceError>> + use<> {
+        let (finished, lost) = (self.poller.wait(&self.queue, submission), self.lost.clone());
+        async move {
+            let outcome = finished.await;
+            lost.get().cloned().map_or(outcome, Err).map_err(DeviceError::Lost)
+        }
+    }
+
+    fn dispatch(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch<'_, Self>]) {
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        for Dispatch { program, bindings, workgroups: [x, y, z] } in dispatches {
+            let entries = program.slots.iter().zip(bindings).map(|(slot, region)| {
+                let (offset, size) = (region.bytes.start, NonZeroU64::new(len(region)));
+                let binding = wgpu::BufferBinding { buffer: &region.buffer.0, offset, size };
+                let resource = wgpu::BindingResource::Buffer(binding);
+                wgpu::BindGroupEntry { binding: slot.content.binding(), resource }
+            });
+            let (layout, entries) = (&program.layout, &entries.collect::<Vec<_>>());
+            let group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout,
+                entries,
+            });
+            pass.set_pipeline(&program.pipeline);
+            pass.set_bind_group(0, &group, &[]);
+            pass.dispatch_workgroups(*x, *y, *z);
+        }
+    }
+
+    /// Copies a region to where the host can see it. The bytes arrive after the submission has run.
+    fn read(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        region: &Region<'_, Self>,
+    ) -> impl Future<Output = Result<Bytes, DeviceError>> + use<> {
+        let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
+        let staging: Buffer = self.buffer(len(region), usage);
+        encoder.copy_buffer_to_buffer(
+            &region.buffer.0,
+            region.bytes.start,
+            &staging.0,
+            0,
+            len(region),
+        );
+        let (sender, mapped) = oneshot::channel();
+        encoder.map_buffer_on_submit(&staging.0, wgpu::MapMode::Read, .., |outcome| {
+            drop(sender.send(outcome))
+        });
+        async move {
+            let view = match mapped.await {
+                Ok(Ok(())) => staging.0.get_mapped_range(..).ok(),
+                _ => None,
+            };
+            let unmapped = || DeviceError::Lost("a result could not be read back".into());
+            view.map(|view| Bytes::copy_from_slice(&view)).ok_or_else(unmapped)
+        }
+    }
+}
