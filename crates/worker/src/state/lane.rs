@@ -1,0 +1,96 @@
+//! One device's queue of leases, and its pace.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use pitchin_core::{
+    Profile,
+    id::{LeaseId, PlanId},
+};
+use pitchin_net::Instant;
+
+/// The longest that an engine may take to open its device and compile a kernel.
+const COMPILE_TIME: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Health {
+    Ready,
+    /// A fresh engine is testing the device. Commands wait for it.
+    Reopening,
+    Gone,
+}
+
+/// A lease that the engine has been told to run.
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) lease: LeaseId,
+    pub(super) timeout: Duration,
+    pub(super) started: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Lane {
+    pub(super) profile: Profile,
+    pub(super) health: Health,
+    pub(super) loaded: BTreeSet<PlanId>,
+    /// Leases that are open in the engine and wait for input or for their turn.
+    pub(super) waiting: VecDeque<LeaseId>,
+    /// A lease stays here until the engine is done with it, even if the broker no longer cares.
+    pub(super) running: VecDeque<Running>,
+    /// When the first running lease got the device to itself.
+    since: Instant,
+    resting_until: Option<Instant>,
+}
+
+impl Lane {
+    pub(super) fn new(profile: Profile, now: Instant) -> Self {
+        let (loaded, waiting, running) = Default::default();
+        let health = Health::Ready;
+        Self { profile, health, loaded, waiting, running, since: now, resting_until: None }
+    }
+
+    /// Whether another lease may run now. Flat out, a second one queues behind the first so that
+    /// the device never waits for the host.
+    pub(super) fn has_room(&mut self, intensity: u8, now: Instant) -> bool {
+        self.resting_until.take_if(|until| *until <= now);
+        self.resting_until.is_none() && self.running.len() < if intensity < 100 { 1 } else { 2 }
+    }
+
+    pub(super) fn run(&mut self, lease: LeaseId, timeout: Duration, now: Instant) {
+        if self.running.is_empty() {
+            self.since = now;
+        }
+        self.running.push_back(Running { lease, timeout, started: false });
+    }
+
+    pub(super) fn started(&mut self, lease: LeaseId, now: Instant) {
+        for (position, running) in self.running.iter_mut().enumerate() {
+            running.started |= running.lease == lease;
+            if running.lease == lease && position == 0 {
+                self.since = now;
+            }
+        }
+    }
+
+    /// Ends a lease, and rests for as long as keeps the device busy `intensity` percent of the time.
+    pub(super) fn over(&mut self, lease: LeaseId, intensity: u8, now: Instant) {
+        if self.running.front().is_some_and(|first| first.lease == lease) {
+            let busy = now.saturating_duration_since(std::mem::replace(&mut self.since, now));
+            let rest = busy * u32::from(100 - intensity) / u32::from(intensity);
+            self.resting_until = Some(now + rest);
+        }
+        self.running.retain(|running| running.lease != lease);
+    }
+
+    /// When the first running lease has had all the time that it may have.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        let first = self.running.front()?;
+        self.since.checked_add(if first.started { first.timeout } else { COMPILE_TIME })
+    }
+
+    pub(super) fn next_timeout(&self) -> Option<Instant> {
+        self.deadline().into_iter().chain(self.resting_until).min()
+    }
+}

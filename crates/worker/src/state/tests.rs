@@ -1,0 +1,1 @@
+//! The worker against a scripted broker and engine.

@@ -1,0 +1,64 @@
+//! Holds a device's engine, and replaces it with a fresh one when asked.
+
+use std::task::{Context, Poll};
+
+use futures::{
+    StreamExt,
+    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    stream::{self, LocalBoxStream},
+};
+use pitchin_core::Profile;
+
+use crate::engine::{Command, Report};
+
+/// Starts an engine that obeys these commands. Dropping its reports stops it.
+pub type Launch = Box<dyn Fn(UnboundedReceiver<Command>) -> LocalBoxStream<'static, Report>>;
+
+/// A device that has passed its self-test, and the means to open it again.
+pub struct Supervisor {
+    profile: Profile,
+    launch: Launch,
+    commands: UnboundedSender<Command>,
+    reports: LocalBoxStream<'static, Report>,
+}
+
+impl Supervisor {
+    /// Starts an engine, and waits for its self-test. The error says why the device is unusable.
+    pub async fn start(launch: Launch) -> Result<Self, String> {
+        let (commands, receiver) = mpsc::unbounded();
+        let mut reports = launch(receiver);
+        match reports.next().await {
+            Some(Report::Ready(profile)) => Ok(Self { profile, launch, commands, reports }),
+            Some(Report::Stopped(reason)) => Err(reason),
+            _ => Err("it stopped before its self-test".into()),
+        }
+    }
+
+    /// What the device can do.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// Stops the engine, and what it was told is lost with it.
+    pub(crate) fn restart(&mut self) {
+        self.reports = stream::empty().boxed_local();
+        let (commands, receiver) = mpsc::unbounded();
+        (self.commands, self.reports) = (commands, (self.launch)(receiver));
+    }
+
+    pub(crate) fn send(&self, command: Command) {
+        // An engine that no longer listens says so in its last report.
+        _ = self.commands.unbounded_send(command);
+    }
+
+    pub(crate) fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+        match self.reports.poll_next_unpin(cx) {
+            Poll::Ready(Some(report)) => Poll::Ready(report),
+            Poll::Ready(None) => {
+                self.reports = stream::pending().boxed_local();
+                Poll::Pending
+            }
+            Poll::Pending => Poll::Pending,
+        }
+    }
+}
