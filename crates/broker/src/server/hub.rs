@@ -1,0 +1,224 @@
+//! Runs the state machine: feeds it what connections and the store report, and routes its effects.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+        mpsc as blocking,
+    },
+    thread::JoinHandle,
+    time::Instant,
+};
+
+use pitchin_core::{
+    JobSpec, Reflection,
+    blob::{Blob, Slice},
+    id::JobId,
+    wire::{FromWorker, Refusal},
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::ServerError;
+use crate::{
+    record::Write,
+    state::{Broker, Effect, Outgoing, PeerId, Receipt},
+    store::{Outcome, Writer},
+};
+
+/// The bytes of messages that have been read and are not durable yet. Past it, no socket is read.
+const BACKLOG_BYTES: usize = 48 << 20;
+/// What a message counts for at least, which bounds the number in the backlog.
+const MESSAGE_OVERHEAD: usize = 1024;
+/// The messages that may wait for one peer.
+const OUTBOX: usize = 16_384;
+
+/// A peer's message, with its kernel admitted if it has one.
+pub(super) enum Request {
+    Worker(FromWorker),
+    Submit(JobId, Box<JobSpec>, Box<Reflection>),
+    Upload(JobId, u64, Blob),
+    Download(JobId, Slice),
+    Cancel(JobId),
+}
+
+type Outbox = mpsc::Sender<Result<Outgoing, Refusal>>;
+
+enum Input {
+    Connected(PeerId, Outbox),
+    Request(PeerId, Request, OwnedSemaphorePermit),
+    Disconnected(PeerId),
+    Unreadable(JobId, String),
+}
+
+/// The writes that one input caused, and its share of the backlog.
+type Writes = (Vec<(Write, Receipt)>, Option<OwnedSemaphorePermit>);
+
+/// The way in to the hub.
+#[derive(Clone)]
+pub(super) struct HubHandle {
+    inputs: mpsc::UnboundedSender<Input>,
+    backlog: Arc<Semaphore>,
+    peers: Arc<AtomicU64>,
+}
+
+/// One peer's way in. Dropping it disconnects the peer.
+pub(super) struct Session {
+    hub: HubHandle,
+    peer: PeerId,
+}
+
+pub(super) struct Hub {
+    broker: Broker,
+    inputs: mpsc::UnboundedReceiver<Input>,
+    outboxes: HashMap<PeerId, Outbox>,
+    written: mpsc::UnboundedReceiver<Vec<(Receipt, Outcome)>>,
+    /// Taken only to stop the thread.
+    writer: Option<(blocking::Sender<Writes>, JoinHandle<()>)>,
+}
+
+impl HubHandle {
+    pub(super) fn connect(&self) -> (Session, mpsc::Receiver<Result<Outgoing, Refusal>>) {
+        let peer = PeerId(self.peers.fetch_add(1, Ordering::Relaxed));
+        let (outbox, outgoing) = mpsc::channel(OUTBOX);
+        self.send(Input::Connected(peer, outbox));
+        (Session { hub: self.clone(), peer }, outgoing)
+    }
+
+    pub(super) fn unreadable(&self, job: JobId, reason: String) {
+        self.send(Input::Unreadable(job, reason));
+    }
+
+    fn send(&self, input: Input) {
+        // Only a hub that has stopped does not listen, and its connections are about to end.
+        _ = self.inputs.send(input);
+    }
+}
+
+impl Session {
+    /// Hands over a message of `bytes` bytes, once the backlog has room for it.
+    pub(super) async fn request(&self, request: Request, bytes: usize) {
+        let share = self.hub.backlog.clone().acquire_many_owned((bytes + MESSAGE_OVERHEAD) as u32);
+        let share = share.await.expect("the backlog is never closed");
+        self.hub.send(Input::Request(self.peer, request, share));
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.hub.send(Input::Disconnected(self.peer));
+    }
+}
+
+impl Hub {
+    pub(super) fn new(broker: Broker, mut writer: Writer) -> (Self, HubHandle) {
+        let (sender, inputs) = mpsc::unbounded_channel();
+        let (queue, queued) = blocking::channel::<Writes>();
+        let (report, written) = mpsc::unbounded_channel();
+        let thread = std::thread::spawn(move || {
+            while let Ok(first) = queued.recv() {
+                let group: Vec<_> = [first].into_iter().chain(queued.try_iter()).collect();
+                let each = || group.iter().flat_map(|(writes, _)| writes);
+                let writes: Vec<_> = each().map(|(write, receipt)| (receipt.job, write)).collect();
+                let receipts = each().map(|(_, receipt)| receipt.clone());
+                _ = report.send(receipts.zip(writer.commit(&writes)).collect());
+            }
+        });
+        let hub = Self {
+            broker,
+            inputs,
+            outboxes: HashMap::new(),
+            written,
+            writer: Some((queue, thread)),
+        };
+        let backlog = Arc::new(Semaphore::new(BACKLOG_BYTES));
+        (hub, HubHandle { inputs: sender, backlog, peers: Arc::default() })
+    }
+
+    pub(super) async fn run(&mut self) -> ServerError {
+        loop {
+            let mut share = None;
+            tokio::select! {
+                written = self.written.recv() => {
+                    let Some(written) = written else { return ServerError::WriterStopped };
+                    for (receipt, outcome) in written {
+                        self.broker.handle_written(receipt, outcome, Instant::now());
+                    }
+                }
+                Some(input) = self.inputs.recv() => share = self.handle(input, Instant::now()),
+                () = tokio::time::sleep_until(self.broker.poll_timeout().into()) => {
+                    self.broker.handle_timeout(Instant::now());
+                }
+            }
+            self.route(share);
+        }
+    }
+
+    fn handle(&mut self, input: Input, now: Instant) -> Option<OwnedSemaphorePermit> {
+        match input {
+            Input::Connected(peer, outbox) => drop(self.outboxes.insert(peer, outbox)),
+            Input::Disconnected(peer) => self.close(peer, now),
+            Input::Unreadable(job, reason) => self.broker.handle_unreadable(job, &reason, now),
+            Input::Request(peer, ..) if !self.outboxes.contains_key(&peer) => {}
+            Input::Request(peer, request, share) => {
+                let broker = &mut self.broker;
+                let verdict = match request {
+                    Request::Worker(message) => broker.handle_worker(peer, message, now),
+                    Request::Submit(job, spec, kernel) => {
+                        broker.handle_submit(peer, job, spec, &kernel, now)
+                    }
+                    Request::Upload(job, position, blob) => {
+                        broker.handle_upload(peer, job, position, blob, now)
+                    }
+                    Request::Download(job, slice) => broker.handle_download(peer, job, slice),
+                    Request::Cancel(job) => broker.handle_cancel(peer, job, now),
+                };
+                if let Err(refusal) = verdict {
+                    _ = self.outboxes[&peer].try_send(Err(refusal));
+                    self.close(peer, now);
+                }
+                return Some(share);
+            }
+        }
+        None
+    }
+
+    fn close(&mut self, peer: PeerId, now: Instant) {
+        if self.outboxes.remove(&peer).is_some() {
+            self.broker.handle_disconnected(peer, now);
+        }
+    }
+
+    /// Carries out the effects. The writes of one input go together, and so share a transaction.
+    fn route(&mut self, share: Option<OwnedSemaphorePermit>) {
+        let mut writes = Vec::new();
+        while let Some(effect) = self.broker.poll_effect() {
+            match effect {
+                Effect::Write(write, receipt) => writes.push((write, receipt)),
+                Effect::Send(peer, outgoing) => {
+                    if self
+                        .outboxes
+                        .get(&peer)
+                        .is_some_and(|outbox| outbox.try_send(Ok(outgoing)).is_err())
+                    {
+                        self.close(peer, Instant::now());
+                    }
+                }
+            }
+        }
+        if let Some((queue, _)) = self.writer.as_ref().filter(|_| !writes.is_empty()) {
+            // If the thread has stopped, `written` ends and says so.
+            _ = queue.send((writes, share));
+        }
+    }
+}
+
+impl Drop for Hub {
+    /// Waits for the store to close, so that its folder can be removed or opened again.
+    fn drop(&mut self) {
+        if let Some((queue, thread)) = self.writer.take() {
+            drop(queue);
+            _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The broker's data folder, and the secrets in it from which its links are derived.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use pitchin_core::{
+    link::{Fingerprint, Token},
+    wire::{Cause, Hello, Purpose, Refusal},
+};
+use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+
+use super::ServerError;
+use crate::StoreError;
+
+/// A data folder that only its owner can read, and that no other broker is using.
+pub(super) struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+/// What the broker's secret is used for.
+pub(super) struct Keys {
+    pub(super) invite: Token,
+    pub(super) admin: Token,
+    pub(super) leases: [u8; 32],
+}
+
+impl Folder {
+    pub(super) fn lock(path: &Path) -> Result<Self, ServerError> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path).map_err(StoreError::at(path))?;
+        let lock_path = path.join("lock");
+        let lock = File::create(&lock_path).map_err(StoreError::at(&lock_path))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(ServerError::InUse(path.into())),
+            Err(TryLockError::Error(error)) => Err(StoreError::at(&lock_path)(error).into()),
+        }
+    }
+
+    pub(super) fn keys(&self) -> Result<Keys, ServerError> {
+        let secret = self.secret("secret", || {
+            let mut secret = vec![0; 32];
+            getrandom::fill(&mut secret)
+                .map(|()| secret)
+                .map_err(|error| io::Error::other(error.to_string()))
+        })?;
+        if secret.len() != 32 {
+            let damaged = io::Error::other("it is damaged; removing it makes new links");
+            return Err(StoreError::at(&self.path.join("secret"))(damaged).into());
+        }
+        let derive = |purpose| blake3::derive_key(purpose, &secret);
+        let token = |purpose| Token(*derive(purpose).first_chunk().expect("a key is longer"));
+        Ok(Keys {
+            invite: token("pitchin 2027-01 invite token"),
+            admin: token("pitchin 2027-01 admin token"),
+            leases: derive("pitchin 2027-01 lease seals"),
+        })
+    }
+
+    /// TLS with a certificate that the broker makes once and keeps, so that its links stay valid.
+    pub(super) fn tls(&self) -> Result<(Arc<ServerConfig>, Fingerprint), ServerError> {
+        let key = self.secret("tls-key.der", || {
+            rcgen::KeyPair::generate().map(|key| key.serialize_der()).map_err(io::Error::other)
+        })?;
+        let certificate = self.secret("tls-certificate.der", || {
+            let sign = || -> Result<_, rcgen::Error> {
+                let mut parameters = rcgen::CertificateParams::new(["localhost".to_owned()])?;
+                parameters.distinguished_name.push(rcgen::DnType::CommonName, "Pitchin broker");
+                Ok(parameters.self_signed(&rcgen::KeyPair::try_from(&key[..])?)?.der().to_vec())
+            };
+            sign().map_err(io::Error::other)
+        })?;
+        let fingerprint = Fingerprint::of(&certificate);
+        #[expect(deprecated, reason = "ring builds anywhere with just a C compiler")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
+        Ok((Arc::new(config), fingerprint))
+    }
+
+    /// The contents of an owner-only file, which `make` supplies the first time.
+    fn secret(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> io::Result<Vec<u8>>,
+    ) -> Result<Vec<u8>, StoreError> {
+        let path = self.path.join(name);
+        let create = || {
+            let (bytes, mut file) = (make()?, tempfile::NamedTempFile::new_in(&self.path)?);
+            file.write_all(&bytes)?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            Ok(bytes)
+        };
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => create(),
+            read => read,
+        }
+        .map_err(StoreError::at(&path))
+    }
+}
+
+impl Keys {
+    /// Whether a peer's token grants what it has come for.
+    pub(super) fn check(&self, hello: &Hello) -> Result<(), Refusal> {
+        // Comparing hashes takes the same time wherever they differ.
+        let is = |token: &Token| blake3::hash(&token.0) == blake3::hash(&hello.token.0);
+        match (is(&self.admin), is(&self.invite), hello.purpose) {
+            (true, ..) | (_, true, Purpose::Work) => Ok(()),
+            (_, true, Purpose::Submit) => Err(Cause::Token
+                .because("an invite link only lets a device contribute; jobs need the admin link")),
+            _ => Err(Cause::Token.because("the link's token is wrong; ask for the link again")),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The broker's edge: a listener that serves the volunteer page and the socket on one origin.
+
+mod http;
+mod hub;
+mod identity;
+mod peer;
+
+use std::{
+    convert::Infallible,
+    io,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::future::BoxFuture;
+use pitchin_core::{
+    Program, Reflection,
+    link::{Fingerprint, Link, Token},
+    reflection::KernelError,
+};
+use tokio::{net::TcpListener, sync::Semaphore};
+use tokio_rustls::TlsAcceptor;
+
+use self::{
+    hub::{Hub, HubHandle},
+    identity::{Folder, Keys},
+};
+use crate::{
+    Durability, StoreError,
+    state::Broker,
+    store::{self, Reader},
+};
+
+/// The connections that have not shown a token yet. More are closed at once.
+const STRANGERS: usize = 4096;
+
+/// A file of the volunteer page: its path without the leading slash, its type and its bytes.
+pub type Asset = (&'static str, &'static str, &'static [u8]);
+
+/// Admits a kernel somewhere that a crash cannot reach the broker from.
+pub type Admit =
+    Box<dyn Fn(Program) -> BoxFuture<'static, Result<Reflection, KernelError>> + Send + Sync>;
+
+/// What stands between the listener and its peers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    /// Nothing, so any listener but one on loopback uses TLS.
+    Direct,
+    /// A proxy that does the TLS, and that peers reach at this URL if it is known.
+    BehindProxy(Option<String>),
+}
+
+/// How to run a broker.
+pub struct Options {
+    /// Where to listen.
+    pub listen: SocketAddr,
+    /// What stands in front of that address.
+    pub exposure: Exposure,
+    /// The folder for its secrets and its store.
+    pub data: PathBuf,
+    /// Whether the store waits for the disk.
+    pub durability: Durability,
+    /// The volunteer page.
+    pub assets: &'static [Asset],
+    /// How to admit kernels.
+    pub admit: Admit,
+}
+
+/// Why a broker cannot start, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say what the variants are")]
+pub enum ServerError {
+    #[error("cannot listen on {address}: {error}")]
+    Listen { address: SocketAddr, error: io::Error },
+    #[error("another broker is using {}", .0.display())]
+    InUse(PathBuf),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the broker's certificate: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("the thread that writes the store has stopped")]
+    WriterStopped,
+}
+
+/// What every connection needs.
+struct Shared {
+    keys: Keys,
+    assets: &'static [Asset],
+    admit: Admit,
+    reader: Reader,
+    hub: HubHandle,
+}
+
+/// A broker that is listening, and will answer once it [runs](Self::run).
+pub struct Server {
+    listener: TcpListener,
+    tls: Option<(TlsAcceptor, Fingerprint)>,
+    url: String,
+    local_url: String,
+    shared: Arc<Shared>,
+    hub: Hub,
+    _folder: Folder,
+}
+
+impl Server {
+    /// Opens the store and binds the listener.
+    pub async fn bind(options: Options) -> Result<Self, ServerError> {
+        let Options { listen, exposure, data, durability, assets, admit } = options;
+        let folder = Folder::lock(&data)?;
+        let refused = |error| ServerError::Listen { address: listen, error };
+        let listener = TcpListener::bind(listen).await.map_err(refused)?;
+        let bound = listener.local_addr().map_err(refused)?;
+        let secure = exposure == Exposure::Direct && !bound.ip().is_loopback();
+        let tls = secure.then(|| folder.tls()).transpose()?;
+
+        let url_at = |anywhere: fn() -> IpAddr| {
+            let ip = if bound.ip().is_unspecified() { anywhere() } else { bound.ip() };
+            format!(
+                "http{}://{}/",
+                if secure { "s" } else { "" },
+                SocketAddr::new(ip, bound.port())
+            )
+        };
+        let url = match exposure {
+            Exposure::BehindProxy(Some(url)) => format!("{}/", url.trim_end_matches('/')),
+            _ => url_at(network_address),
+        };
+
+        let keys = folder.keys()?;
+        let (writer, reader, jobs) = store::open(&data, durability)?;
+        let seed = getrandom::u64().expect("the operating system has a source of randomness");
+        let (hub, handle) = Hub::new(Broker::new(keys.leases, seed, jobs, Instant::now()), writer);
+        Ok(Self {
+            listener,
+            tls: tls.map(|(config, fingerprint)| (config.into(), fingerprint)),
+            url,
+            local_url: url_at(|| Ipv4Addr::LOCALHOST.into()),
+            shared: Arc::new(Shared { keys, assets, admit, reader, hub: handle }),
+            hub,
+            _folder: folder,
+        })
+    }
+
+    /// The link that lets a device contribute, and nothing else.
+    pub fn invite(&self) -> Link {
+        self.link(&self.url, self.shared.keys.invite)
+    }
+
+    /// The link that also runs jobs.
+    pub fn admin(&self) -> Link {
+        self.link(&self.url, self.shared.keys.admin)
+    }
+
+    /// The admin link for use on this machine, which does not depend on its network.
+    pub fn local_admin(&self) -> Link {
+        self.link(&self.local_url, self.shared.keys.admin)
+    }
+
+    fn link(&self, url: &str, token: Token) -> Link {
+        Link { url: url.into(), token, fingerprint: self.tls.as_ref().map(|(_, pinned)| *pinned) }
+    }
+
+    /// Serves until the future is dropped.
+    pub async fn run(mut self) -> Result<Infallible, ServerError> {
+        let strangers = Arc::new(Semaphore::new(STRANGERS));
+        let accept = async {
+            loop {
+                let Ok((stream, _)) = self.listener.accept().await else {
+                    // Most likely no file descriptor is free, and one soon will be.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                };
+                if let Ok(stranger) = strangers.clone().try_acquire_owned() {
+                    let tls = self.tls.as_ref().map(|(acceptor, _)| acceptor.clone());
+                    tokio::spawn(http::serve(stream, tls, stranger, self.shared.clone()));
+                }
+            }
+        };
+        tokio::select! {
+            never = accept => never,
+            error = self.hub.run() => Err(error),
+        }
+    }
+}
+
+/// The address at which others on the local network most likely reach this machine.
+fn network_address() -> IpAddr {
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let usable = interfaces
+        .iter()
+        .filter(|each| each.ip().is_ipv4() && !each.is_loopback() && !each.is_link_local());
+    // Container bridges and tunnels have addresses too, but nobody else's laptop is on them.
+    let virtual_names = ["docker", "br-", "veth", "virbr", "vmnet", "tun", "utun", "vEthernet"];
+    let best =
+        usable.min_by_key(|each| virtual_names.iter().any(|name| each.name.starts_with(name)));
+    best.map_or(Ipv4Addr::LOCALHOST.into(), if_addrs::Interface::ip)
+}

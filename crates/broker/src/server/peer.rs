@@ -1,0 +1,243 @@
+//! A connection once it is a WebSocket: the handshake, the limits, and the bytes in and out.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{
+    Sink, SinkExt, Stream, StreamExt,
+    stream::{SplitSink, SplitStream},
+};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use pitchin_core::{
+    limits::MESSAGE_BYTES,
+    text::Size,
+    wire::{
+        self, Cause, FromSubmitter, Greeting, HEARTBEAT, Hello, Purpose, Refusal, ToSubmitter,
+        ToWorker,
+    },
+};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    time::{Instant, timeout},
+};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{
+        self, Message,
+        error::{CapacityError, ProtocolError},
+        protocol::{Role, WebSocketConfig},
+    },
+};
+
+use super::{
+    Shared,
+    http::PATIENCE,
+    hub::{Request, Session},
+};
+use crate::state::Outgoing;
+
+type Socket = WebSocketStream<TokioIo<Upgraded>>;
+
+/// The bytes of a peer's first message, in this and any later version.
+const HELLO_BYTES: usize = 4096;
+/// The messages a second that one peer may keep up, and how long it may save them up for.
+const MESSAGE_RATE: u32 = 10_000;
+const BURST: Duration = Duration::from_secs(2);
+/// How long a refused peer has to read why.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Why a connection ends: a refusal to send, or `None` if the peer is gone.
+type End = Option<Refusal>;
+
+async fn open(stream: TokioIo<Upgraded>, message_bytes: usize) -> Socket {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(message_bytes.min(128 << 10))
+        .max_message_size(Some(message_bytes))
+        .max_frame_size(Some(message_bytes));
+    WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await
+}
+
+pub(super) async fn serve(
+    stream: TokioIo<Upgraded>,
+    stranger: OwnedSemaphorePermit,
+    shared: Arc<Shared>,
+) {
+    let mut socket = open(stream, HELLO_BYTES).await;
+    let hello = async {
+        let late = || Cause::Protocol.because("the first message did not come in time");
+        let bytes = timeout(PATIENCE, receive(&mut socket, &mut Allowance::new()))
+            .await
+            .map_err(|_| late())??;
+        let hello = Hello::decode(&bytes)?;
+        shared.keys.check(&hello)?;
+        Ok::<_, End>(hello.purpose)
+    };
+    let purpose = match hello.await {
+        Ok(purpose) => purpose,
+        Err(end) => {
+            return refuse(socket, end.map(|refusal| wire::encode(&Greeting::Err(refusal)))).await;
+        }
+    };
+    drop(stranger);
+    // A peer sends nothing until it is greeted, so no byte is lost with the small buffer.
+    let mut socket = open(socket.into_inner(), MESSAGE_BYTES as usize).await;
+    if send(&mut socket, wire::encode(&Greeting::Ok(()))).await.is_err() {
+        return;
+    }
+
+    let (session, outbox) = shared.hub.connect();
+    let (mut sink, mut stream) = socket.split();
+    let Err(end) = tokio::select! {
+        end = read(&mut stream, purpose, &session, &shared) => end,
+        end = write(&mut sink, purpose, outbox, &shared) => end,
+    };
+    drop(session);
+    let last_words = end.map(|refusal| match purpose {
+        Purpose::Work => wire::encode(&ToWorker::Refused(refusal)),
+        Purpose::Submit => wire::encode(&ToSubmitter::Refused(refusal)),
+    });
+    refuse(sink.reunite(stream).expect("the halves are of one socket"), last_words).await;
+}
+
+async fn read(
+    stream: &mut SplitStream<Socket>,
+    purpose: Purpose,
+    session: &Session,
+    shared: &Shared,
+) -> Result<Infallible, End> {
+    let mut allowance = Allowance::new();
+    loop {
+        let bytes = receive(stream, &mut allowance).await?;
+        let malformed = |error| Cause::Protocol.because(error);
+        let request = match purpose {
+            Purpose::Work => Request::Worker(wire::decode(&bytes).map_err(malformed)?),
+            Purpose::Submit => match wire::decode(&bytes).map_err(malformed)? {
+                FromSubmitter::Submit(job, spec) => {
+                    let admitted = (shared.admit)(spec.program.clone()).await;
+                    let refusal = |error: pitchin_core::reflection::KernelError| {
+                        Cause::Input.because(error.render(&spec.program.name))
+                    };
+                    let kernel = Box::new(admitted.map_err(refusal)?);
+                    Request::Submit(job, spec, kernel)
+                }
+                FromSubmitter::Upload(job, position, blob) => Request::Upload(job, position, blob),
+                FromSubmitter::Download(job, slice) => Request::Download(job, slice),
+                FromSubmitter::Cancel(job) => Request::Cancel(job),
+            },
+        };
+        let size = bytes.len();
+        drop(bytes);
+        session.request(request, size).await;
+    }
+}
+
+async fn write(
+    sink: &mut SplitSink<Socket, Message>,
+    purpose: Purpose,
+    mut outbox: mpsc::Receiver<Result<Outgoing, Refusal>>,
+    shared: &Arc<Shared>,
+) -> Result<Infallible, End> {
+    loop {
+        let bytes = match (timeout(HEARTBEAT, outbox.recv()).await, purpose) {
+            (Err(_), Purpose::Work) => wire::encode(&ToWorker::Heartbeat),
+            (Err(_), Purpose::Submit) => wire::encode(&ToSubmitter::Heartbeat),
+            (Ok(None), _) => {
+                return Err(Some(
+                    Cause::Busy.because("this peer does not keep up with its messages"),
+                ));
+            }
+            (Ok(Some(outgoing)), _) => encode(outgoing?, purpose, shared).await?,
+        };
+        sink.feed(Message::Binary(bytes)).await.map_err(|_| None)?;
+        if outbox.is_empty() {
+            sink.flush().await.map_err(|_| None)?;
+        }
+    }
+}
+
+async fn encode(outgoing: Outgoing, purpose: Purpose, shared: &Arc<Shared>) -> Result<Bytes, End> {
+    let (job, tensor, slice) = match outgoing {
+        Outgoing::Worker(message) => return Ok(wire::encode(&message)),
+        Outgoing::Submitter(message) => return Ok(wire::encode(&message)),
+        Outgoing::Data(job, tensor, slice) => (job, tensor, slice),
+    };
+    let shared = shared.clone();
+    let read = move || match (shared.reader.read(job, tensor, &slice), purpose) {
+        (Ok(bytes), Purpose::Work) => Ok(wire::encode(&ToWorker::Data(Some(bytes)))),
+        (Ok(bytes), Purpose::Submit) => Ok(wire::encode(&ToSubmitter::Data(bytes))),
+        (Err(error), Purpose::Submit) => Err(Some(Cause::Storage.because(error))),
+        (Err(error), Purpose::Work) => {
+            shared.hub.unreadable(job, error.to_string());
+            Ok(wire::encode(&ToWorker::Data(None)))
+        }
+    };
+    tokio::task::spawn_blocking(read).await.map_err(|_| None)?
+}
+
+async fn send(socket: &mut (impl Sink<Message> + Unpin), bytes: Bytes) -> Result<(), End> {
+    socket.send(Message::Binary(bytes)).await.map_err(|_| None)
+}
+
+/// The next binary message.
+async fn receive(
+    socket: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
+    allowance: &mut Allowance,
+) -> Result<Bytes, End> {
+    use tungstenite::Error::{Capacity, Protocol};
+    loop {
+        let message = socket.next().await.ok_or(None)?;
+        allowance.spend()?;
+        let fault = match message {
+            Ok(Message::Binary(bytes)) => return Ok(bytes),
+            Ok(Message::Ping(_) | Message::Pong(_) | Message::Frame(_)) => continue,
+            Ok(Message::Text(_)) => {
+                "malformed message: it is text, and the protocol is binary".into()
+            }
+            Err(Capacity(CapacityError::MessageTooLong { size, max_size })) => {
+                format!(
+                    "a message of {} is past the limit of {}",
+                    Size(size as u64),
+                    Size(max_size as u64)
+                )
+            }
+            Err(Protocol(error)) if error != ProtocolError::ResetWithoutClosingHandshake => {
+                format!("malformed frame: {error}")
+            }
+            Ok(Message::Close(_)) | Err(_) => return Err(None),
+        };
+        return Err(Some(Cause::Protocol.because(fault)));
+    }
+}
+
+/// Says why, then reads on for a moment: closing with bytes unread would reset the connection, and
+/// the peer would lose the reason.
+async fn refuse(mut socket: Socket, last_words: Option<Bytes>) {
+    let Some(last_words) = last_words else { return };
+    _ = timeout(LINGER, async {
+        if send(&mut socket, last_words).await.is_ok() && socket.close(None).await.is_ok() {
+            _ = tokio::io::copy(socket.get_mut(), &mut tokio::io::sink()).await;
+        }
+    })
+    .await;
+}
+
+/// The time up to which a peer has used its rate of messages.
+struct Allowance(Instant);
+
+impl Allowance {
+    fn new() -> Self {
+        Self(Instant::now())
+    }
+
+    fn spend(&mut self) -> Result<(), Refusal> {
+        let now = Instant::now();
+        self.0 = self.0.max(now) + Duration::from_secs(1) / MESSAGE_RATE;
+        if self.0 > now + BURST {
+            return Err(
+                Cause::Busy.because(format!("a peer may send {MESSAGE_RATE} messages a second"))
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Sizes a device's leases on one job from how fast its earlier ones came back.
+
+use std::time::Duration;
+
+/// How long a lease should keep its device busy: long enough that the messages around it cost
+/// nothing, and short enough that little is lost with a tab.
+const TARGET: Duration = Duration::from_millis(250);
+/// The shortest lease worth its messages, towards the end of a job.
+const SHORTEST: Duration = Duration::from_millis(25);
+/// The work that one invocation of an unknown kernel is taken to be.
+const UNKNOWN_OPS: f64 = 100_000.0;
+/// How much larger than any before a lease may be. Items differ in cost along a job.
+const GROWTH: u64 = 4;
+/// No device is called stalled sooner than this.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pace {
+    /// Sums in which each lease weighs twice as much as the one before.
+    items: f64,
+    seconds: f64,
+    largest: u64,
+    /// The least time from giving a lease to having its results. It is the link's latency, or the
+    /// time of one wave of workgroups on a GPU that a small lease leaves mostly idle.
+    turnaround: Option<Duration>,
+}
+
+impl Pace {
+    /// Items a second, once a lease has come back.
+    pub(super) fn rate(&self) -> Option<f64> {
+        self.turnaround.map(|_| self.items / self.seconds.max(1e-6))
+    }
+
+    /// Takes in a lease that had the device for `busy`, and was out for `turnaround`.
+    pub(super) fn record(&mut self, items: u64, busy: Duration, turnaround: Duration) {
+        self.items = self.items / 2.0 + items as f64;
+        self.seconds = self.seconds / 2.0 + busy.as_secs_f64();
+        self.largest = self.largest.max(items);
+        self.turnaround = Some(self.turnaround.map_or(turnaround, |least| least.min(turnaround)));
+    }
+
+    /// The items of the next lease. `fair` is the device's share of those that are left, and
+    /// `relative_speed` is its measured operations a second over the invocations in an item.
+    pub(super) fn size(&self, fair: f64, relative_speed: f64) -> u64 {
+        // Leases shrink towards the end, so that all devices finish at about the same time.
+        let tail = fair / 4.0;
+        let items = match self.rate().zip(self.turnaround) {
+            None => (relative_speed / UNKNOWN_OPS * TARGET.as_secs_f64()).min(tail),
+            Some((rate, turnaround)) => {
+                let longest = rate * TARGET.max(3 * turnaround).as_secs_f64();
+                let shortest = rate * SHORTEST.max(turnaround).as_secs_f64();
+                longest.min(tail.max(shortest)).min((self.largest * GROWTH) as f64)
+            }
+        };
+        (items.round() as u64).max(1)
+    }
+
+    /// How long a lease of `items` may show no progress before others may take it too.
+    pub(super) fn patience(&self, items: u64) -> Duration {
+        let expected = self.rate().map_or(0.0, |rate| items as f64 / rate);
+        Duration::try_from_secs_f64(4.0 * expected).unwrap_or(Duration::MAX).max(PATIENCE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The size that leases settle at on a device that takes `time` for a number of items.
+    fn settled(time: impl Fn(u64) -> f64) -> u64 {
+        let mut pace = Pace::default();
+        for _ in 0..40 {
+            let items = pace.size(1e12, 0.0);
+            let time = Duration::from_secs_f64(time(items));
+            pace.record(items, time, time);
+        }
+        pace.size(1e12, 0.0)
+    }
+
+    #[test]
+    fn a_device_a_hundred_times_as_fast_gets_leases_a_hundred_times_as_large() {
+        assert_eq!(settled(|items| items as f64 / 1e3), 250);
+        assert_eq!(settled(|items| items as f64 / 1e5), 25_000);
+    }
+
+    #[test]
+    fn a_wide_gpu_is_filled_even_if_one_item_takes_longer_than_the_target() {
+        assert!(settled(|items| items.div_ceil(2000) as f64) >= 2000);
+    }
+
+    #[test]
+    fn a_slow_link_gets_leases_that_outlast_its_latency() {
+        assert!(settled(|items| 0.4 + items as f64 / 1e3) >= 700);
+    }
+}

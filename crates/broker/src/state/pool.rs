@@ -1,0 +1,141 @@
+//! The connected workers, their devices, and the leases that each holds.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use pitchin_core::{
+    Plan, Profile,
+    blob::{self, Slice},
+    id::{DeviceIndex, LeaseId, WorkerId},
+    plan::{Items, Role},
+    text,
+    wire::Lease,
+};
+
+use super::PeerId;
+use crate::record::{Chunk, Tensor};
+
+/// A device on one connection.
+pub(super) type DeviceKey = (PeerId, DeviceIndex);
+
+#[derive(Debug, Default)]
+pub(super) struct Pool {
+    pub(super) devices: BTreeMap<DeviceKey, Device>,
+    /// The sum of the devices' measured speeds.
+    ops_per_second: f64,
+}
+
+#[derive(Debug)]
+pub(super) struct Device {
+    pub(super) worker: WorkerId,
+    pub(super) worker_name: String,
+    pub(super) profile: Profile,
+    /// Oldest first, which is the order in which the device runs them.
+    pub(super) leases: Vec<Active>,
+    /// A frozen tab still answers pings, so only fetching and delivering count as life.
+    pub(super) last_progress: Instant,
+    pub(super) last_completion: Instant,
+    /// It gets no more leases until it shows progress.
+    pub(super) stalled: bool,
+}
+
+/// A lease that has not been answered in full.
+#[derive(Debug)]
+pub(super) struct Active {
+    pub(super) lease: Lease,
+    pub(super) given: Instant,
+    /// The items from the current task on.
+    pub(super) rest: Items,
+    /// The current task's output so far.
+    pub(super) parts: Vec<Chunk>,
+}
+
+impl Pool {
+    pub(super) fn add(
+        &mut self,
+        key: DeviceKey,
+        worker: WorkerId,
+        name: &str,
+        profile: Profile,
+        now: Instant,
+    ) {
+        // The speed is the worker's word. It sizes only the first lease, and within bounds.
+        let claimed = profile.ops_per_second;
+        let ops_per_second = if claimed.is_nan() { 1e6 } else { claimed.clamp(1e6, 1e15) };
+        self.ops_per_second += ops_per_second;
+        let [name, device, vendor, backend] =
+            [name, &profile.name, &profile.vendor, &profile.backend].map(text::one_line);
+        let device = Device {
+            worker,
+            worker_name: name,
+            profile: Profile { name: device, vendor, backend, ops_per_second, ..profile },
+            leases: Vec::new(),
+            last_progress: now,
+            last_completion: now,
+            stalled: false,
+        };
+        self.devices.insert(key, device);
+    }
+
+    pub(super) fn remove(&mut self, key: DeviceKey) -> Option<Device> {
+        let device = self.devices.remove(&key)?;
+        self.ops_per_second -= device.profile.ops_per_second;
+        Some(device)
+    }
+
+    /// The part of the pool's speed that a device has.
+    pub(super) fn speed_share(&self, device: &Device) -> f64 {
+        device.profile.ops_per_second / self.ops_per_second.max(device.profile.ops_per_second)
+    }
+
+    pub(super) fn of(&mut self, peer: PeerId) -> impl Iterator<Item = (DeviceKey, &mut Device)> {
+        let devices = self.devices.range_mut((peer, 0)..=(peer, DeviceIndex::MAX));
+        devices.map(|(&key, device)| (key, device))
+    }
+
+    /// The device that holds a lease, and the lease's position there.
+    pub(super) fn find(&mut self, peer: PeerId, id: LeaseId) -> Option<(DeviceKey, usize)> {
+        self.of(peer).find_map(|(key, device)| {
+            Some((key, device.leases.iter().position(|active| active.lease.id == id)?))
+        })
+    }
+}
+
+impl Device {
+    pub(super) fn hold(&mut self, lease: Lease, now: Instant) {
+        if self.leases.is_empty() {
+            self.last_progress = now;
+        }
+        self.leases.push(Active {
+            rest: lease.items.clone(),
+            lease,
+            given: now,
+            parts: Vec::new(),
+        });
+    }
+
+    pub(super) fn progress(&mut self, now: Instant) {
+        (self.last_progress, self.stalled) = (now, false);
+    }
+}
+
+impl Active {
+    pub(super) fn current_task(&self) -> Items {
+        self.rest.start..self.rest.end.min(self.rest.start + self.lease.task_size)
+    }
+
+    /// Where the current task's next part belongs, unless it has them all.
+    pub(super) fn next_part(&self, plan: &Plan) -> Option<(Tensor, Slice)> {
+        let task = self.current_task();
+        let returned = plan.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_returned());
+        let mut parts = returned.flat_map(|(index, buffer)| {
+            let reduced = matches!(buffer.role, Role::Reduce(_));
+            let tensor = if reduced { Tensor::Copy(task.start) } else { Tensor::Output };
+            let body = buffer.body(&task);
+            blob::pieces(0..body.end - body.start).map(move |piece| {
+                let bytes = body.start + piece.start..body.start + piece.end;
+                (tensor, Slice { buffer: index, bytes })
+            })
+        });
+        parts.nth(self.parts.len())
+    }
+}

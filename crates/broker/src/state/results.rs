@@ -1,0 +1,198 @@
+//! Takes in what workers deliver: results, faults that revise the plan, and failures.
+
+use std::{sync::Arc, time::Instant};
+
+use pitchin_core::{
+    id::{LeaseId, PlanId},
+    job::{Contribution, Ending},
+    plan::{Items, Revision},
+    reflection::Fault,
+    text,
+    wire::{Abandonment, Cause, Delivery, Refusal},
+};
+
+use super::{Broker, PeerId, Then, pool::DeviceKey};
+use crate::record::{Chunk, Write};
+
+/// What one message of deliveries comes to.
+#[derive(Default)]
+struct Intake {
+    tasks: Vec<Items>,
+    chunks: Vec<Chunk>,
+    /// A task was turned down, and what others lack of it is back in the queue.
+    requeued: bool,
+    faults: Vec<Fault>,
+    abandoned: Option<Abandonment>,
+}
+
+impl Broker {
+    pub(super) fn deliver(
+        &mut self,
+        peer: PeerId,
+        id: LeaseId,
+        steps: Vec<Delivery>,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        // A delivery may cross the message that recalls its lease.
+        let Some((key, position)) = self.pool.find(peer, id) else { return Ok(()) };
+        let plan = self.pool.devices[&key].leases[position].lease.plan;
+        let mut intake = Intake::default();
+        let verdict =
+            steps.into_iter().try_for_each(|step| self.take_step(key, position, step, &mut intake));
+        // What was accepted is written even if a later step was malformed.
+        self.record(key, plan, intake.tasks, intake.chunks);
+
+        let device = self.pool.devices.get_mut(&key).expect("the lease was found there");
+        device.progress(now);
+        let job = Self::running(&mut self.jobs, plan).expect("leases are recalled with their plan");
+        let voided = intake.faults.iter().any(|fault| fault.voids_task());
+        if device.leases[position].rest.is_empty() {
+            let active = device.leases.remove(position);
+            let since = std::mem::replace(&mut device.last_completion, now).max(active.given);
+            let items = active.lease.items.end - active.lease.items.start;
+            job.paces.entry(key).or_default().record(items, now - since, now - active.given);
+            job.strikes.remove(&(device.worker, key.1));
+            self.write(plan.job, Write::Barrier, Then::Settle(peer, id));
+        } else if voided || intake.abandoned.is_some() {
+            let rest = device.leases.remove(position).rest;
+            job.requeue(&rest);
+            intake.requeued = true;
+            self.write(plan.job, Write::Barrier, Then::Settle(peer, id));
+            if let Some(why) = intake.abandoned {
+                self.abandoned(key, plan, &rest, why, now);
+            }
+        }
+
+        let revised = intake.faults.into_iter().try_for_each(|fault| self.revise(plan, fault, now));
+        self.end_if_complete(plan.job, now);
+        let verdict = verdict.and(revised);
+        if intake.requeued {
+            self.schedule_all(now);
+        } else if verdict.is_ok() {
+            self.schedule(key, now);
+        }
+        verdict
+    }
+
+    fn take_step(
+        &mut self,
+        key: DeviceKey,
+        position: usize,
+        step: Delivery,
+        intake: &mut Intake,
+    ) -> Result<(), Refusal> {
+        let malformed = |what| Err(Cause::Protocol.because(format!("malformed result: {what}")));
+        let active =
+            &mut self.pool.devices.get_mut(&key).expect("it is connected").leases[position];
+        let job = Self::running(&mut self.jobs, active.lease.plan).expect("the plan is running");
+        let (id, task) = (job.id(), active.current_task());
+        if task.is_empty() || intake.abandoned.is_some() {
+            return malformed("it goes on after the end of its lease");
+        }
+        match step {
+            Delivery::Part(blob) => match active.next_part(job.plan()) {
+                Some((tensor, slice)) if slice.size() == blob.size() => {
+                    let (chunk, apart) = Chunk::new(tensor, slice, blob);
+                    active.parts.push(chunk);
+                    if let Some(blob) = apart.filter(|_| job.wants(&task)) {
+                        self.write(id, Write::Blob(blob), Then::Nothing);
+                    }
+                }
+                _ => return malformed("a part does not have the size of its rows"),
+            },
+            Delivery::Finished(Some(fault)) if fault.voids_task() => intake.faults.push(fault),
+            Delivery::Finished(_) if active.next_part(job.plan()).is_some() => {
+                return malformed("a task lacks some of its rows");
+            }
+            Delivery::Finished(fault) => {
+                let parts = std::mem::take(&mut active.parts);
+                active.rest.start = task.end;
+                if job.accept(&task) {
+                    intake.chunks.extend(parts);
+                    intake.tasks.push(task);
+                    intake.faults.extend(fault.filter(|fault| !intake.faults.contains(fault)));
+                } else {
+                    intake.requeued = true;
+                }
+            }
+            Delivery::Abandoned(why) => intake.abandoned = Some(why),
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, key: DeviceKey, plan: PlanId, tasks: Vec<Items>, chunks: Vec<Chunk>) {
+        let Some(job) = Self::running(&mut self.jobs, plan).filter(|_| !tasks.is_empty()) else {
+            return;
+        };
+        let device = &self.pool.devices[&key];
+        let by = (device.worker, key.1);
+        let contribution = job.contributions.entry(by).or_insert_with(|| Contribution {
+            name: device.worker_name.clone(),
+            device: device.profile.name.clone(),
+            items: 0,
+        });
+        contribution.items += tasks.iter().map(|task| task.end - task.start).sum::<u64>();
+        let contribution = contribution.clone();
+        self.write(plan.job, Write::Results { by, contribution, tasks, chunks }, Then::Nothing);
+    }
+
+    fn revise(&mut self, plan: PlanId, fault: Fault, now: Instant) -> Result<(), Refusal> {
+        let Some(job) = Self::running(&mut self.jobs, plan) else { return Ok(()) };
+        let mut revised = job.plan().clone();
+        let revision = revised.revise(&job.brief.program.name, fault);
+        match revision {
+            Revision::Impossible => {
+                return Err(
+                    Cause::Protocol.because("malformed result: no task can meet that fault")
+                );
+            }
+            Revision::Fail(reason) => self.end(plan.job, Ending::Failed(reason), now),
+            Revision::Unchanged if revised == *job.plan() => {}
+            Revision::Unchanged | Revision::Continue | Revision::Restart => {
+                let restart = revision == Revision::Restart;
+                Arc::make_mut(&mut job.brief).plan = revised;
+                if revision != Revision::Unchanged {
+                    job.next_revision(restart);
+                }
+                let brief = job.brief.clone();
+                if brief.id != plan {
+                    self.recall(plan);
+                }
+                self.write(plan.job, Write::Revise { brief, restart }, Then::Nothing);
+            }
+        }
+        Ok(())
+    }
+
+    fn abandoned(
+        &mut self,
+        key: DeviceKey,
+        plan: PlanId,
+        items: &Items,
+        why: Abandonment,
+        now: Instant,
+    ) {
+        let job = Self::running(&mut self.jobs, plan).expect("the plan is running");
+        let device = &self.pool.devices[&key];
+        let failure = match why {
+            Abandonment::Returned => None,
+            Abandonment::Failed(reason) => {
+                let reason = text::one_line(&reason);
+                job.fail(items, (device.worker, key.1), &reason).then(|| {
+                    format!("item {} failed on several workers, last because {reason}", items.start)
+                })
+            }
+            Abandonment::TimedOut if items.end - items.start > 1 => {
+                job.suspect.insert(items.clone());
+                None
+            }
+            Abandonment::TimedOut => Some(format!(
+                "item {} ran for more than {:?} on {}; if the kernel has no endless loop, raise --timeout",
+                items.start, job.brief.timeout, device.profile.name,
+            )),
+        };
+        if let Some(reason) = failure {
+            self.end(plan.job, Ending::Failed(reason), now);
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Submitters' requests, and what they are told of their jobs.
+
+use std::time::Instant;
+
+use pitchin_core::{
+    JobSpec, Plan, Reflection,
+    blob::{Blob, Slice},
+    id::JobId,
+    job::{Ending, Phase},
+    wire::{Cause, Refusal, ToSubmitter},
+};
+
+use super::{
+    Broker, Effect, Outgoing, PeerId, Then, UNFINISHED_JOBS,
+    job::{Job, Stage},
+};
+use crate::record::{Chunk, Tensor, Unfinished, Write};
+
+/// The devices whose objections a waiting job lists.
+const REASONS: usize = 8;
+
+fn unknown(id: JobId) -> Refusal {
+    Cause::Input.because(format!("there is no job {id}"))
+}
+
+/// After an error from any of these, the submitter's connection must be closed.
+impl Broker {
+    /// Creates a job whose kernel has been admitted, unless it exists, and has `peer` follow it.
+    pub fn handle_submit(
+        &mut self,
+        peer: PeerId,
+        id: JobId,
+        spec: Box<JobSpec>,
+        kernel: &Reflection,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        if self.follow(peer, id).is_ok() {
+            if let Some(job) = self.jobs.get(&id) {
+                self.write(id, Write::Barrier, Then::Uploaded(peer, job.received));
+            }
+            return Ok(());
+        }
+        if self.jobs.len() >= UNFINISHED_JOBS {
+            return Err(Cause::Busy.because(format!("it holds {UNFINISHED_JOBS} unfinished jobs")));
+        }
+        let plan = Plan::new(&spec, kernel).map_err(|error| Cause::Input.because(error))?;
+        let (done, contributions) = Default::default();
+        let stored = Unfinished {
+            id,
+            spec: (*spec).clone(),
+            plan,
+            revision: 0,
+            uploaded: 0,
+            done,
+            tasks: 0,
+            contributions,
+        };
+        let job = Job::new(stored, now);
+        self.write(id, Write::Create(job.brief.clone(), spec), Then::Uploaded(peer, 0));
+        self.jobs.insert(id, job);
+        self.queue.push_back(id);
+        self.follow(peer, id)
+    }
+
+    /// Takes the blob of a job's inputs that begins at `position`.
+    pub fn handle_upload(
+        &mut self,
+        peer: PeerId,
+        id: JobId,
+        position: u64,
+        blob: Blob,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        let Some(job) = self.jobs.get_mut(&id).filter(|job| job.stage != Stage::Ending) else {
+            return self.follow(peer, id);
+        };
+        if position < job.received {
+            let then = Then::Uploaded(peer, job.received);
+            self.write(id, Write::Barrier, then);
+            return Ok(());
+        }
+        let slice = job.plan().uploads(job.received).next();
+        let slice = slice.filter(|slice| position == job.received && slice.size() == blob.size());
+        let slice =
+            slice.ok_or_else(|| Cause::Protocol.because("an upload is not the one that is due"))?;
+        (job.received, job.stage) = (position + blob.size(), Stage::Uploading(now));
+        let (then, (chunk, apart)) =
+            (Then::Uploaded(peer, job.received), Chunk::new(Tensor::Input, slice, blob));
+        if let Some(blob) = apart {
+            self.write(id, Write::Blob(blob), Then::Nothing);
+        }
+        self.write(id, Write::Input(chunk), then);
+        Ok(())
+    }
+
+    /// Sends some of a finished job's output.
+    pub fn handle_download(
+        &mut self,
+        peer: PeerId,
+        id: JobId,
+        slice: Slice,
+    ) -> Result<(), Refusal> {
+        let outputs = self.ended.get(&id).map(|(ended, _)| &ended.outputs[..]).unwrap_or_default();
+        if !outputs.get(slice.buffer).is_some_and(|&bytes| slice.lies_within(&(0..bytes))) {
+            return Err(Cause::Input.because(format!("job {id} has no such output")));
+        }
+        self.effects.push_back(Effect::Send(peer, Outgoing::Data(id, Tensor::Output, slice)));
+        Ok(())
+    }
+
+    /// Ends a job, unless it has ended, and has `peer` follow it.
+    pub fn handle_cancel(&mut self, peer: PeerId, id: JobId, now: Instant) -> Result<(), Refusal> {
+        self.follow(peer, id)?;
+        self.end(id, Ending::Cancelled, now);
+        Ok(())
+    }
+
+    fn follow(&mut self, peer: PeerId, id: JobId) -> Result<(), Refusal> {
+        if let Some(job) = self.jobs.get_mut(&id) {
+            if job.followers.insert(peer) {
+                job.told = None;
+            }
+        } else {
+            let (ended, _) = self.ended.get(&id).ok_or_else(|| unknown(id))?;
+            self.tell_submitter(peer, ToSubmitter::Status(ended.status.clone()));
+        }
+        Ok(())
+    }
+
+    /// Tells followers what has changed.
+    pub(super) fn report_progress(&mut self) {
+        let followed = self
+            .jobs
+            .values()
+            .filter(|job| job.stage == Stage::Running && !job.followers.is_empty());
+        let statuses: Vec<_> = followed.map(|job| job.status(self.phase(job))).collect();
+        for status in statuses {
+            let job = self.jobs.get_mut(&status.job).expect("it was just listed");
+            if job.told.replace(status.clone()).as_ref() != Some(&status) {
+                for peer in job.followers.clone() {
+                    self.tell_submitter(peer, ToSubmitter::Status(status.clone()));
+                }
+            }
+        }
+    }
+
+    fn phase(&self, job: &Job) -> Phase {
+        let holds = |key| {
+            self.pool.devices[key].leases.iter().any(|active| active.lease.plan == job.brief.id)
+        };
+        let devices = job.paces.keys().filter(|key| holds(key)).count();
+        let objections = self.pool.devices.iter().map(|(&(_, index), device)| {
+            let objection = job.objection((device.worker, index), &device.profile)?;
+            Some(format!("{} ({}): {objection}", device.worker_name, device.profile.name))
+        });
+        match objections.collect::<Option<Vec<_>>>() {
+            Some(mut reasons) if devices == 0 => {
+                reasons.truncate(REASONS);
+                Phase::Waiting { reasons }
+            }
+            _ => Phase::Running { devices },
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What must survive a crash: a SQLite database in WAL mode, and a folder of blobs beside it.
+//!
+//! One thread writes. It takes all the writes that have queued up during its last commit and
+//! commits them together, so that a sync is shared by as many results as arrive while it runs.
+
+mod blobs;
+mod finish;
+mod load;
+mod tensors;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use bytes::Bytes;
+use pitchin_core::{
+    blob::{Damaged, Slice},
+    id::JobId,
+};
+use rusqlite::Connection;
+
+use self::blobs::Blobs;
+pub(crate) use self::write::{Outcome, Writer};
+use crate::record::{Stored, Tensor};
+
+/// The version of the store's format, kept in SQLite's `user_version`.
+const FORMAT: u32 = 1;
+
+/// Whether a commit waits for the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// What is acknowledged survives a power cut.
+    Synced,
+    /// The store is thrown away with the process, so nothing waits.
+    Scratch,
+}
+
+/// Why the store cannot do something.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say what the variants are")]
+pub enum StoreError {
+    #[error("{}: {error}", path.display())]
+    File { path: PathBuf, error: io::Error },
+    #[error("the database: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error("the database holds a job that cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+    #[error(
+        "the store has format {0}, which needs a newer Pitchin; this one reads format {FORMAT}"
+    )]
+    Newer(u32),
+    #[error(transparent)]
+    Damaged(#[from] Damaged),
+    #[error("part of a tensor is missing")]
+    Missing,
+}
+
+impl StoreError {
+    /// Names the file that an I/O error is about.
+    pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::File { path: path.into(), error }
+    }
+}
+
+/// Reads tensors, from any thread.
+pub(crate) struct Reader {
+    database: Mutex<Connection>,
+    blobs: Arc<Blobs>,
+}
+
+impl Reader {
+    pub(crate) fn read(
+        &self,
+        job: JobId,
+        tensor: Tensor,
+        slice: &Slice,
+    ) -> Result<Bytes, StoreError> {
+        let database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let chunks = tensors::chunks(&database, job, tensor, slice)?;
+        drop(database);
+        tensors::join(&self.blobs, chunks, slice)
+    }
+}
+
+/// Opens the store in `folder`, creating it if need be, and returns the jobs that it holds.
+pub(crate) fn open(
+    folder: &Path,
+    durability: Durability,
+) -> Result<(Writer, Reader, Vec<Stored>), StoreError> {
+    let path = folder.join("pitchin.db");
+    let mut database = Connection::open(&path)?;
+    database.pragma_update(None, "journal_mode", "WAL")?;
+    let synced = durability == Durability::Synced;
+    database.pragma_update(None, "synchronous", if synced { "FULL" } else { "OFF" })?;
+    database.pragma_update(None, "fullfsync", synced)?;
+    match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        0 => {
+            let transaction = database.transaction()?;
+            transaction.execute_batch(include_str!("schema.sql"))?;
+            transaction.pragma_update(None, "user_version", FORMAT)?;
+            transaction.commit()?;
+        }
+        FORMAT => {}
+        newer => return Err(StoreError::Newer(newer)),
+    }
+    let blobs = Arc::new(Blobs::open(folder.join("blobs"), durability)?);
+    blobs.retain(|hash| write::is_held(&database, hash))?;
+    let jobs = load::jobs(&database)?;
+    let reader = Reader { database: Mutex::new(Connection::open(&path)?), blobs: blobs.clone() };
+    Ok((Writer::new(database, blobs), reader, jobs))
+}
+
+/// A job's id as the database holds it.
+fn key(job: JobId) -> i64 {
+    job.0.cast_signed()
+}
+
+fn unix_seconds() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}

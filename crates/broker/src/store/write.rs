@@ -1,0 +1,199 @@
+//! Applies the state machine's writes, a group to a transaction.
+
+use std::{collections::HashMap, sync::Arc};
+
+use pitchin_core::{
+    blob::{Blob, BlobHash},
+    id::JobId,
+    job::{Ending, Phase},
+};
+use rusqlite::{Connection, params};
+
+use super::{StoreError, blobs::Blobs, finish, key, tensors, unix_seconds};
+use crate::record::{Ended, Tensor, Write};
+
+/// What became of a write: for an end, what was stored; for a failure, its reason.
+pub(crate) type Outcome = Result<Option<Ended>, String>;
+
+pub(crate) struct Writer {
+    database: Connection,
+    blobs: Arc<Blobs>,
+    /// Jobs of which a write has failed. Later ones may depend on it, so they fail too.
+    failed: HashMap<JobId, String>,
+}
+
+/// One job's view of an open transaction.
+pub(super) struct Change<'a> {
+    pub(super) database: &'a Connection,
+    pub(super) blobs: &'a Blobs,
+    pub(super) job: JobId,
+    files: &'a mut Files,
+}
+
+/// What a transaction means for the folder of blobs.
+#[derive(Default)]
+struct Files {
+    written: Vec<BlobHash>,
+    released: Vec<BlobHash>,
+}
+
+pub(super) fn is_held(database: &Connection, hash: BlobHash) -> Result<bool, StoreError> {
+    Ok(database.prepare_cached("SELECT 1 FROM holds WHERE hash = ?")?.exists([hash.0])?)
+}
+
+impl Writer {
+    pub(super) fn new(database: Connection, blobs: Arc<Blobs>) -> Self {
+        database.set_prepared_statement_cache_capacity(64);
+        Self { database, blobs, failed: HashMap::new() }
+    }
+
+    /// Makes `writes` durable together. A failure spoils only the jobs that it concerns.
+    pub(crate) fn commit(&mut self, writes: &[(JobId, &Write)]) -> Vec<Outcome> {
+        loop {
+            let mut files = Files::default();
+            let attempt = self.attempt(writes, &mut files);
+            let unsure = if attempt.is_ok() { files.released } else { files.written };
+            for hash in unsure {
+                if is_held(&self.database, hash).is_ok_and(|held| !held) {
+                    self.blobs.remove(hash);
+                }
+            }
+            match attempt {
+                Ok(outcomes) => return outcomes,
+                Err((Some(culprit), error)) => drop(self.failed.insert(culprit, error.to_string())),
+                Err((None, error)) => {
+                    self.failed.extend(writes.iter().map(|&(job, _)| (job, error.to_string())));
+                    return writes.iter().map(|_| Err(error.to_string())).collect();
+                }
+            }
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        writes: &[(JobId, &Write)],
+        files: &mut Files,
+    ) -> Result<Vec<Outcome>, (Option<JobId>, StoreError)> {
+        let transaction = self.database.transaction().map_err(|error| (None, error.into()))?;
+        let mut outcomes = Vec::new();
+        for &(job, write) in writes {
+            let mut change = Change { database: &transaction, blobs: &self.blobs, job, files };
+            outcomes.push(match self.failed.get(&job) {
+                Some(reason) => Err(reason.clone()),
+                None => Ok(change.apply(write).map_err(|error| (Some(job), error))?),
+            });
+        }
+        if !files.written.is_empty() {
+            self.blobs.sync_names().map_err(|error| (None, error))?;
+        }
+        transaction.commit().map_err(|error| (None, error.into()))?;
+        Ok(outcomes)
+    }
+}
+
+impl Change<'_> {
+    fn apply(&mut self, write: &Write) -> Result<Option<Ended>, StoreError> {
+        let job = key(self.job);
+        match write {
+            Write::Barrier => {}
+            Write::Create(brief, spec) => {
+                let (spec, plan) =
+                    (serde_json::to_string(spec)?, serde_json::to_string(&brief.plan)?);
+                self.run(
+                    "INSERT INTO jobs (id, spec, plan, revision) VALUES (?, ?, ?, 0)",
+                    params![job, spec, plan],
+                )?;
+            }
+            Write::Blob(blob) => self.hold(blob)?,
+            Write::Input(chunk) => {
+                tensors::insert(self.database, self.job, std::slice::from_ref(chunk))?
+            }
+            Write::Results { by: (worker, device), contribution, tasks, chunks } => {
+                let worker = worker.0.cast_signed();
+                let mut insert =
+                    self.database.prepare_cached("INSERT INTO tasks VALUES (?, ?, ?, ?)")?;
+                for task in tasks {
+                    insert.execute(params![job, task.start, task.end, worker])?;
+                }
+                tensors::insert(self.database, self.job, chunks)?;
+                self.run(
+                    "INSERT OR REPLACE INTO contributions VALUES (?, ?, ?, ?, ?, ?)",
+                    params![
+                        job,
+                        worker,
+                        device,
+                        contribution.name,
+                        contribution.device,
+                        contribution.items
+                    ],
+                )?;
+            }
+            Write::Revise { brief, restart } => {
+                let plan = serde_json::to_string(&brief.plan)?;
+                self.run(
+                    "UPDATE jobs SET plan = ?, revision = ? WHERE id = ?",
+                    params![plan, brief.id.revision, job],
+                )?;
+                if *restart {
+                    self.keep_only(Some(Tensor::Input))?;
+                }
+            }
+            Write::End(brief, status) => {
+                let mut ended = Ended { status: status.clone(), outputs: Vec::new() };
+                let done = matches!(status.phase, Phase::Ended(Ending::Done(_)));
+                if done {
+                    finish::outputs(self, &brief.plan, &mut ended)?;
+                }
+                self.keep_only(done.then_some(Tensor::Output))?;
+                let record = serde_json::to_string(&ended)?;
+                self.run(
+                    "UPDATE jobs SET ended = ?, ended_at = ? WHERE id = ?",
+                    params![record, unix_seconds(), job],
+                )?;
+                return Ok(Some(ended));
+            }
+            Write::Remove => {
+                self.keep_only(None)?;
+                self.run("DELETE FROM jobs WHERE id = ?", [job])?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn run(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<usize, StoreError> {
+        Ok(self.database.prepare_cached(sql)?.execute(parameters)?)
+    }
+
+    /// Writes a blob's file, unless the job holds it already.
+    pub(super) fn hold(&mut self, blob: &Blob) -> Result<(), StoreError> {
+        if self.run(
+            "INSERT OR IGNORE INTO holds VALUES (?, ?)",
+            params![key(self.job), blob.hash().0],
+        )? > 0
+        {
+            self.files.written.push(blob.hash());
+            self.blobs.put(blob)?;
+        }
+        Ok(())
+    }
+
+    /// Drops the job's record of tasks, its other tensors, and the blobs that only they needed.
+    fn keep_only(&mut self, tensor: Option<Tensor>) -> Result<(), StoreError> {
+        let job = key(self.job);
+        self.run("DELETE FROM tasks WHERE job = ?", [job])?;
+        self.run("DELETE FROM contributions WHERE job = ?", [job])?;
+        self.run(
+            "DELETE FROM chunks WHERE job = ? AND tensor IS NOT ?",
+            params![job, tensor.map(tensors::code)],
+        )?;
+        let mut release = self.database.prepare_cached(
+            "DELETE FROM holds WHERE job = ?1
+             AND hash NOT IN (SELECT hash FROM chunks WHERE job = ?1 AND bytes IS NULL)
+             RETURNING hash",
+        )?;
+        for hash in release.query_map([job], |row| row.get(0))? {
+            self.files.released.push(BlobHash(hash?));
+        }
+        Ok(())
+    }
+}
