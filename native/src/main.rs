@@ -1,1 +1,59 @@
-fn main() {}
+//! The `pitchin` command.
+
+mod args;
+mod child;
+mod commands;
+mod console;
+mod failure;
+mod hardware;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{
+    args::{Cli, Command, JobCommand},
+    failure::Failure,
+};
+
+fn main() -> ExitCode {
+    let Cli { command, json } = Cli::parse();
+    let outcome = match command {
+        Command::Child(role) => child::main(role),
+        Command::Run(args) => until_stopped(commands::run(args, json)),
+        Command::Serve(args) => until_stopped(commands::serve(args, json)),
+        Command::Work(args) => until_stopped(commands::work(args, json)),
+        Command::Check(args) => until_stopped(commands::check(args, json)),
+        Command::Devices => until_stopped(commands::devices(json)),
+        Command::Job(JobCommand::Cancel { id, broker }) => {
+            until_stopped(commands::cancel(id, broker, json))
+        }
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Runs a command. On Ctrl-C it is dropped, which ends its children and removes its scratch files.
+fn until_stopped(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::job)?;
+    runtime.block_on(async {
+        tokio::select! {
+            biased;
+            Ok(()) = stop_signal() => Err(Failure::Stopped),
+            outcome = command => outcome,
+        }
+    })
+}
+
+async fn stop_signal() -> std::io::Result<()> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            interrupted = tokio::signal::ctrl_c() => interrupted,
+            _ = terminate.recv() => Ok(()),
+        }
+    }
+    #[cfg(not(unix))]
+    tokio::signal::ctrl_c().await
+}

@@ -1,0 +1,90 @@
+//! Lists adapters and runs their engines in child processes, so that no driver is ever loaded into
+//! the process that holds the link.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::{
+    StreamExt,
+    channel::mpsc::UnboundedReceiver,
+    stream::{self, LocalBoxStream},
+};
+use pitchin_core::Profile;
+use pitchin_worker::{
+    Supervisor,
+    engine::{Command, Report},
+};
+use tokio::time::timeout;
+
+use super::process::Process;
+
+/// The longest that a driver may take to list its adapters, or a device to pass its self-test.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// An adapter that a child can find again.
+#[derive(Clone, Debug)]
+pub(crate) struct Adapter {
+    /// The Vulkan driver's manifest, if it is not one that the system has registered.
+    pub(crate) driver: Option<PathBuf>,
+    position: usize,
+    pub(crate) profile: Profile,
+}
+
+fn spawn(arguments: &[&str], driver: Option<&Path>) -> Result<Process, String> {
+    Process::spawn(arguments, |command| {
+        if let Some(driver) = driver {
+            // Vulkan's loader knew the variable by the second name before version 1.3.207.
+            command
+                .env("VK_DRIVER_FILES", driver)
+                .env("VK_ICD_FILENAMES", driver)
+                .env("WGPU_BACKEND", "vulkan");
+        }
+    })
+}
+
+async fn in_time<T>(step: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    timeout(PATIENCE, step).await.unwrap_or_else(|_| Err("its driver does not answer".into()))
+}
+
+/// The adapters of the system's drivers, or those of `driver` alone.
+pub(crate) async fn adapters(driver: Option<PathBuf>) -> Result<Vec<Adapter>, String> {
+    let mut process = spawn(&["adapters"], driver.as_deref())?;
+    let profiles: Vec<Profile> = in_time(process.output.receive()).await?;
+    let adapter = |(position, profile)| Adapter { driver: driver.clone(), position, profile };
+    Ok(profiles.into_iter().enumerate().map(adapter).collect())
+}
+
+impl Adapter {
+    /// Opens and tests the adapter. The error says why it cannot be used.
+    pub(crate) async fn start(&self, memory_bytes: u64) -> Result<Supervisor, String> {
+        let adapter = self.clone();
+        in_time(Supervisor::start(Box::new(move |commands| adapter.launch(memory_bytes, commands))))
+            .await
+    }
+
+    fn launch(
+        &self,
+        memory_bytes: u64,
+        mut commands: UnboundedReceiver<Command>,
+    ) -> LocalBoxStream<'static, Report> {
+        let arguments = ["engine", &self.position.to_string(), &memory_bytes.to_string()];
+        let Process { mut input, output } = match spawn(&arguments, self.driver.as_deref()) {
+            Ok(process) => process,
+            Err(reason) => return stream::iter([Report::Stopped(reason)]).boxed_local(),
+        };
+        tokio::spawn(async move {
+            while let Some(command) = commands.next().await {
+                input.send(&command).await;
+            }
+        });
+        let reports = stream::unfold(Some(output), async |output| {
+            let mut output = output?;
+            let report = output.receive().await.unwrap_or_else(Report::Stopped);
+            let more = !matches!(report, Report::Stopped(_));
+            Some((report, more.then_some(output)))
+        });
+        reports.boxed_local()
+    }
+}

@@ -1,0 +1,117 @@
+//! Everything that the command prints. Kernels, peers and drivers all put text here, and none of
+//! it reaches a terminal as an escape sequence.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use pitchin_core::link::Link;
+use qrcode::{QrCode, render::unicode::Dense1x2};
+use serde::Serialize;
+
+/// The bars on standard error, which are drawn only if it is a terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+fn harmless(text: impl Display) -> String {
+    text.to_string().replace(|each: char| each.is_control() && each != '\n', "\u{fffd}")
+}
+
+/// A line on standard error: progress, a notice or an error.
+pub(crate) fn say(text: impl Display) {
+    BARS.suspend(|| _ = writeln!(io::stderr(), "{}", harmless(text)));
+}
+
+pub(crate) fn notice(text: impl Display) {
+    say(format_args!("notice: {text}"));
+}
+
+/// A line on standard output: what the command was asked for. A closed pipe is no error.
+pub(crate) fn print(text: impl Display) {
+    BARS.suspend(|| _ = writeln!(io::stdout(), "{}", harmless(text)));
+}
+
+pub(crate) fn print_json(value: &impl Serialize) {
+    print(serde_json::to_string(value).expect("what is printed has only strings for keys"));
+}
+
+/// Rows of cells, in aligned columns.
+pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    let lines = rows.iter().map(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A number with its noun: `1 item`, `2 items`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Shows an invite link for others on the network, with its QR code.
+pub(crate) fn invite(link: &Link) {
+    if let Ok(code) = QrCode::new(link.to_string()) {
+        // Terminals are mostly dark, and scanners want dark modules on light.
+        say(code
+            .render::<Dense1x2>()
+            .dark_color(Dense1x2::Light)
+            .light_color(Dense1x2::Dark)
+            .build());
+    }
+    say(format_args!("Anyone who opens this link can lend you their GPU:\n  {link}"));
+    if link.fingerprint.is_some() {
+        say("Their browser will warn about the certificate, which this broker made itself.");
+    }
+}
+
+/// A progress bar for the stages of a run. It goes away when it is dropped.
+pub(crate) struct Progress {
+    bar: ProgressBar,
+    stage: &'static str,
+}
+
+/// What a stage counts.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Bytes,
+    Items,
+}
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        Self {
+            bar: BARS.add(ProgressBar::no_length().with_finish(ProgressFinish::AndClear)),
+            stage: "",
+        }
+    }
+
+    pub(crate) fn show(
+        &mut self,
+        stage: &'static str,
+        unit: Unit,
+        done: u64,
+        total: u64,
+        remark: &str,
+    ) {
+        if std::mem::replace(&mut self.stage, stage) != stage {
+            let count = match unit {
+                Unit::Bytes => "{bytes}/{total_bytes}",
+                Unit::Items => "{human_pos}/{human_len} items",
+            };
+            let template = format!("{stage:>11} {{bar:30}} {count}, {{eta}} left {{wide_msg}}");
+            self.bar
+                .set_style(ProgressStyle::with_template(&template).expect("the template is fixed"));
+            self.bar.reset();
+        }
+        self.bar.set_length(total);
+        self.bar.set_position(done);
+        self.bar.set_message(harmless(remark));
+    }
+}
