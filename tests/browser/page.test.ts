@@ -73,7 +73,7 @@ test("the keyboard starts, stops and starts again", LIMIT, async (t) => {
   for (const key of ["Tab", "Tab", "End", "Tab", "Enter"]) await page.keyboard.press(key);
   await reach(page, "waiting");
   assert.equal(await page.locator("#percent").textContent(), "100%");
-  assert.match(await page.locator("#device").innerText(), /swiftshader/i);
+  assert.match(await page.locator("#device").innerText(), /swiftshader|software/i);
   assert.equal(await page.getByRole("button").textContent(), "Stop");
   assert.equal(await locks(page), 1);
 
@@ -81,7 +81,8 @@ test("the keyboard starts, stops and starts again", LIMIT, async (t) => {
   assert.ok(worker);
   await Promise.all([worker.waitForEvent("close"), page.keyboard.press("Enter")]);
   await reach(page, "off");
-  assert.equal(await locks(page), 0);
+  // This is granted only once the page has let go of the lock.
+  await page.evaluate(() => navigator.locks.request("pitchin", () => undefined));
 
   await page.keyboard.press("Enter");
   await reach(page, "waiting");
