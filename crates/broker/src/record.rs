@@ -54,7 +54,7 @@ impl Chunk {
 pub type Contributor = (WorkerId, DeviceIndex);
 
 /// A change to one job. The store applies them in order, and once one has failed it applies no
-/// more of that job's.
+/// more of that job's, short of its removal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     /// Changes nothing: its completion says that all before it is durable.

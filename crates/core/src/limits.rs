@@ -33,6 +33,8 @@ pub const INVOCATION_BYTES: u64 = 64 << 10;
 pub const WORKER_DEVICES: usize = 64;
 /// The leases that one device holds at a time.
 pub const DEVICE_LEASES: usize = 3;
+/// The leases of one device that are not settled, those that it has finished included.
+pub const UNSETTLED_LEASES: usize = 64;
 /// The tasks in one lease.
 pub const LEASE_TASKS: u64 = 1024;
 /// The bytes of a name or a reason that a peer sends.

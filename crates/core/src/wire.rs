@@ -107,6 +107,13 @@ impl Lease {
         let step = usize::try_from(size).unwrap_or(usize::MAX);
         (start..end).step_by(step).map(move |first| first..first.saturating_add(size).min(end))
     }
+
+    /// The device memory that its tasks take together, apart from the shared buffers of `plan`.
+    pub fn memory_bytes(&self, plan: &Plan) -> u64 {
+        let size = self.task_size.max(1);
+        let tasks = self.items.end.saturating_sub(self.items.start).div_ceil(size);
+        plan.needs(size).memory_bytes.saturating_sub(plan.shared_bytes()).saturating_mul(tasks)
+    }
 }
 
 /// What a worker must know to take leases on a plan.

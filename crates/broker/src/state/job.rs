@@ -8,54 +8,64 @@ use std::{
 
 use pitchin_core::{
     Plan, Profile,
-    id::{JobId, PlanId, WorkerId},
+    id::{JobId, PlanId},
     job::{Contribution, Phase, Status},
     limits::{LEASE_TASKS, MIB},
     plan::Items,
+    profile::{Mismatch, Needs},
     wire::Brief,
 };
 use rangemap::RangeSet;
 
-use super::{PeerId, pace::Pace, pool::DeviceKey};
+use super::{PeerId, blame::Blame, items::ItemSet, pace::Paces, pool::DeviceKey};
 use crate::record::{Contributor, Unfinished};
 
 /// The rows of one lease, in bytes, unless a single task has more.
 const LEASE_BYTES: u64 = 8 * MIB;
-/// A device that fails this many leases in a row gets no more of the job.
-const STRIKES: u32 = 2;
-/// An item that fails on the devices of this many workers fails its job.
-const WITNESSES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     /// Not all inputs are durable. Holds when the submitter was last heard from.
     Uploading(Instant),
     Running,
+    /// Its next plan is on its way to the store. If that were leased and then lost in a crash, the
+    /// same revision could come to name another plan.
+    Revising,
     /// Its end is on its way to the store.
     Ending,
 }
 
+/// Why a device may not have a lease on a job.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Objection<'a> {
+    #[error("{0}")]
+    Benched(&'a str),
+    #[error(transparent)]
+    Unfit(Mismatch),
+}
+
 #[derive(Debug)]
 pub(super) struct Job {
+    /// Its place in line. Older jobs go first.
+    pub(super) turn: u64,
     pub(super) brief: Arc<Brief>,
     task_size: Option<u64>,
+    /// What its smallest task needs of a device.
+    needs: Needs,
     pub(super) stage: Stage,
     /// The bytes of input that have arrived, durable or not.
     pub(super) received: u64,
     /// Items that nobody holds.
-    pending: RangeSet<u64>,
+    pending: ItemSet,
     /// Items whose holder has stalled. Its result is still welcome, so they are leased last.
-    overdue: RangeSet<u64>,
+    overdue: ItemSet,
     /// Items of leases that timed out. They are leased one at a time, to find the culprit.
     pub(super) suspect: RangeSet<u64>,
-    done: RangeSet<u64>,
+    done: ItemSet,
     pub(super) tasks: u64,
     pub(super) contributions: BTreeMap<Contributor, Contribution>,
-    pub(super) paces: BTreeMap<DeviceKey, Pace>,
-    /// Each device's run of failures, with the last one's reason.
-    pub(super) strikes: BTreeMap<Contributor, (u32, String)>,
-    /// Who failed on which items that still have no result.
-    failures: Vec<(Items, WorkerId)>,
+    pub(super) paces: Paces,
+    pub(super) blame: Blame,
     /// The workers that know the current plan.
     pub(super) briefed: BTreeSet<PeerId>,
     /// The submitters that follow the job, and what they were told last.
@@ -63,28 +73,25 @@ pub(super) struct Job {
     pub(super) told: Option<Status>,
 }
 
-fn count(ranges: &RangeSet<u64>) -> u64 {
-    ranges.iter().map(|range| range.end - range.start).sum()
-}
-
 impl Job {
-    pub(super) fn new(stored: Unfinished, now: Instant) -> Self {
+    pub(super) fn new(stored: Unfinished, turn: u64, now: Instant) -> Self {
         let Unfinished { id, spec, plan, revision, uploaded, done, tasks, contributions } = stored;
         let (id, pending) = (PlanId { job: id, revision }, done.gaps(&(0..plan.items())).collect());
         Self {
+            turn,
+            needs: plan.needs(spec.task_size.unwrap_or(1)),
             brief: Arc::new(Brief { id, program: spec.program, plan, timeout: spec.timeout }),
             task_size: spec.task_size,
             stage: Stage::Uploading(now),
             received: uploaded,
             pending,
-            overdue: RangeSet::new(),
+            overdue: ItemSet::default(),
             suspect: RangeSet::new(),
-            done,
+            done: done.into_iter().collect(),
             tasks,
             contributions,
-            paces: BTreeMap::new(),
-            strikes: BTreeMap::new(),
-            failures: Vec::new(),
+            paces: Paces::default(),
+            blame: Blame::default(),
             briefed: BTreeSet::new(),
             followers: BTreeSet::new(),
             told: None,
@@ -101,26 +108,25 @@ impl Job {
 
     pub(super) fn status(&self, phase: Phase) -> Status {
         let (items, notices) = (self.plan().items(), self.plan().notices.clone());
-        Status { job: self.id(), items, done: count(&self.done), notices, phase }
+        Status { job: self.id(), items, done: self.done.len(), notices, phase }
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        count(&self.done) == self.plan().items()
+        self.done.len() == self.plan().items()
     }
 
     pub(super) fn has_work(&self) -> bool {
-        self.stage == Stage::Running && !(self.pending.is_empty() && self.overdue.is_empty())
+        self.stage == Stage::Running && self.pending.len() + self.overdue.len() > 0
     }
 
-    /// Why this device may not have a lease, if it may not.
-    pub(super) fn objection(&self, device: Contributor, profile: &Profile) -> Option<String> {
-        match self.strikes.get(&device) {
-            Some((strikes, reason)) if *strikes >= STRIKES => Some(reason.clone()),
-            _ => {
-                let needs = self.plan().needs(self.task_size.unwrap_or(1));
-                profile.meets(&needs).err().map(|mismatch| mismatch.to_string())
-            }
-        }
+    /// The first of these items that lack a result.
+    pub(super) fn open(&self, items: &Items) -> Option<Items> {
+        self.done.ranges().gaps(items).next()
+    }
+
+    pub(super) fn objection(&self, by: Contributor, profile: &Profile) -> Option<Objection<'_>> {
+        let unfit = || profile.meets(&self.needs).err().map(Objection::Unfit);
+        self.blame.benched(by).map(Objection::Benched).or_else(unfit)
     }
 
     /// The items and the task size of a device's next lease. `speed_share` is its part of the
@@ -132,20 +138,20 @@ impl Job {
         speed_share: f64,
         idle: bool,
     ) -> Option<(Items, u64)> {
-        let (plan, unknown) = (self.plan(), Pace::default());
-        let pace = self.paces.get(&device).unwrap_or(&unknown);
+        let (plan, pace) = (self.plan(), self.paces.of(device));
+        let free = self.pending.ranges().first().or(self.overdue.ranges().first().filter(|_| idle));
         // Nothing queues behind a device's first lease, whose size was a guess.
-        let free = self.pending.first().or(self.overdue.first().filter(|_| idle));
-        let free = free.filter(|_| idle || pace.rate().is_some())?;
-        if self.suspect.contains(&free.start) {
-            return Some((free.start..free.start + 1, 1));
+        let mut free = free.filter(|_| idle || pace.rate().is_some())?.clone();
+        match self.suspect.overlapping(&free).next() {
+            Some(suspect) if suspect.start > free.start => free.end = suspect.start,
+            Some(_) => return Some((free.start..free.start + 1, 1)),
+            None => {}
         }
-        let pool_rate: f64 = self.paces.values().filter_map(Pace::rate).sum();
-        let share = pace.rate().map_or(speed_share, |rate| rate / pool_rate);
-        let left = (count(&self.pending) + count(&self.overdue)) as f64;
+        let share = self.paces.share(device).unwrap_or(speed_share);
+        let left = (self.pending.len() + self.overdue.len()) as f64;
         let wanted = pace.size(left * share, profile.ops_per_second / plan.item_invocations());
 
-        let budget = LEASE_BYTES.min(profile.memory_bytes / 8);
+        let budget = LEASE_BYTES.min(profile.memory_bytes.saturating_sub(plan.shared_bytes()) / 8);
         let (len, task_size) = match self.task_size {
             Some(size) => {
                 let tasks =
@@ -174,7 +180,7 @@ impl Job {
 
     /// Nobody holds these items any more. They may be none.
     pub(super) fn requeue(&mut self, items: &Items) {
-        for gap in self.done.gaps(items) {
+        for gap in self.done.ranges().gaps(items) {
             self.overdue.remove(gap.clone());
             self.pending.insert(gap);
         }
@@ -182,12 +188,12 @@ impl Job {
 
     /// The holder of these items has stalled.
     pub(super) fn mark_overdue(&mut self, items: &Items) {
-        self.overdue.extend(self.done.gaps(items));
+        self.done.ranges().gaps(items).for_each(|gap| self.overdue.insert(gap));
     }
 
     /// Whether a result for all of these items would be the first for each.
     pub(super) fn wants(&self, items: &Items) -> bool {
-        !self.done.overlaps(items)
+        !self.done.ranges().overlaps(items)
     }
 
     /// Takes a task's result, unless some of its items have one. Each item is delivered once.
@@ -198,18 +204,9 @@ impl Job {
         }
         self.lease(items);
         self.done.insert(items.clone());
-        self.failures.retain(|(failed, _)| self.done.gaps(failed).next().is_some());
+        self.blame.excuse(&self.done);
         self.tasks += 1;
         true
-    }
-
-    /// Notes a device's failure, and says whether enough have failed there to blame the job.
-    pub(super) fn fail(&mut self, items: &Items, device: Contributor, reason: &str) -> bool {
-        let (strikes, last) = self.strikes.entry(device).or_default();
-        (*strikes, *last) = (*strikes + 1, reason.into());
-        self.failures.push((items.clone(), device.0));
-        let here = self.failures.iter().filter(|(failed, _)| failed.contains(&items.start));
-        here.map(|(_, worker)| worker).collect::<BTreeSet<_>>().len() >= WITNESSES
     }
 
     /// Starts the next revision of the plan, under which nobody holds anything.
@@ -219,8 +216,10 @@ impl Job {
             (self.done, self.suspect, self.tasks) = Default::default();
             self.contributions.clear();
         }
-        (self.overdue, self.paces, self.strikes, self.failures) = Default::default();
-        self.pending = self.done.gaps(&(0..self.plan().items())).collect();
+        (self.overdue, self.paces, self.blame) = Default::default();
+        self.pending = self.done.ranges().gaps(&(0..self.plan().items())).collect();
+        self.needs = self.plan().needs(self.task_size.unwrap_or(1));
+        self.stage = Stage::Revising;
     }
 }
 

@@ -3,6 +3,8 @@
 //! The state here runs ahead of the store, but nothing is acknowledged to a peer before the write
 //! that it depends on has come back through [`Broker::handle_written`].
 
+mod blame;
+mod items;
 mod job;
 mod pace;
 mod pool;
@@ -14,7 +16,7 @@ mod tests;
 mod workers;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -27,9 +29,9 @@ use pitchin_core::{
 
 use self::{
     job::{Job, Stage},
-    pool::Pool,
+    pool::{DeviceKey, Pool},
 };
-use crate::record::{Ended, Stored, Tensor, Write};
+use crate::record::{Ended, Stored, Tensor, Unfinished, Write};
 
 /// How long a job's results are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -78,7 +80,8 @@ pub struct Receipt {
 enum Then {
     Nothing,
     Uploaded(PeerId, u64),
-    Settle(PeerId, LeaseId),
+    Settle(DeviceKey, LeaseId),
+    Revised,
     End,
 }
 
@@ -88,9 +91,12 @@ pub struct Broker {
     /// Seals leases. It outlives the process, so that they do too.
     key: [u8; 32],
     next_lease: u64,
+    next_turn: u64,
     jobs: BTreeMap<JobId, Job>,
-    /// The unfinished jobs, oldest first.
-    queue: VecDeque<JobId>,
+    /// Every job that has items to lease, and some that no longer have, by their turn.
+    ready: BTreeMap<u64, JobId>,
+    /// Which peer follows, or has been briefed on, which unfinished job.
+    ties: BTreeSet<(PeerId, JobId)>,
     /// Each with the time at which it is removed.
     ended: BTreeMap<JobId, (Ended, Instant)>,
     pool: Pool,
@@ -102,10 +108,19 @@ pub struct Broker {
 impl Broker {
     /// Takes up the `stored` jobs, oldest first. `seed` must differ from one start to the next.
     pub fn new(key: [u8; 32], seed: u64, stored: Vec<Stored>, now: Instant) -> Self {
-        let (jobs, queue, ended, pool, effects) = Default::default();
-        let (next_lease, next_tick, next_sweep) = (seed >> 1, now, now);
-        let mut broker =
-            Self { key, next_lease, jobs, queue, ended, pool, next_tick, next_sweep, effects };
+        let mut broker = Self {
+            key,
+            next_lease: seed >> 1,
+            next_turn: 0,
+            jobs: BTreeMap::new(),
+            ready: BTreeMap::new(),
+            ties: BTreeSet::new(),
+            ended: BTreeMap::new(),
+            pool: Pool::default(),
+            next_tick: now,
+            next_sweep: now,
+            effects: VecDeque::new(),
+        };
         for job in stored {
             match job {
                 Stored::Ended(ended, age) => {
@@ -114,8 +129,7 @@ impl Broker {
                 }
                 Stored::Unfinished(job) => {
                     let (id, uploaded) = (job.id, job.uploaded);
-                    broker.queue.push_back(id);
-                    broker.jobs.insert(id, Job::new(*job, now));
+                    broker.enrol(*job, now);
                     broker.start_if_uploaded(id, uploaded, now);
                 }
             }
@@ -131,15 +145,21 @@ impl Broker {
         now: Instant,
     ) {
         let Receipt { job, then } = receipt;
-        match (outcome, then) {
+        match (outcome, &then) {
             (Err(reason), _) => self.fail_unwritten(job, &reason, now),
-            (Ok(_), Then::Uploaded(peer, bytes)) => {
+            (Ok(_), &Then::Uploaded(peer, bytes)) => {
                 self.tell_submitter(peer, ToSubmitter::Uploaded(job, bytes));
                 self.start_if_uploaded(job, bytes, now);
             }
-            (Ok(_), Then::Settle(peer, lease)) => self.tell_worker(peer, ToWorker::Settled(lease)),
+            (Ok(_), &Then::Settle((peer, _), lease)) => {
+                self.tell_worker(peer, ToWorker::Settled(lease));
+            }
+            (Ok(_), Then::Revised) => self.start_if(job, |job| job.stage == Stage::Revising, now),
             (Ok(Some(ended)), Then::End) => self.retire(ended, now),
             (Ok(_), Then::Nothing | Then::End) => {}
+        }
+        if let Then::Settle(device, _) = then {
+            self.settled(device, now);
         }
     }
 
@@ -151,28 +171,31 @@ impl Broker {
     /// Fails a job that the store cannot write. What is durable of it is left alone, and goes on
     /// after a restart.
     fn fail_unwritten(&mut self, id: JobId, reason: &str, now: Instant) {
-        let Some(job) = self.jobs.get(&id) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.stage = Stage::Ending;
         let ending = Ending::Failed(format!("the broker cannot store it: {reason}"));
         let (plan, status) = (job.brief.id, job.status(Phase::Ended(ending)));
-        self.recall(plan);
+        self.recall(plan, now);
         self.retire(Ended { status, outputs: Vec::new() }, now);
-        self.schedule_all(now);
     }
 
     /// A connection has ended. Leaving is not failing: its leases go back at no cost to the job.
     pub fn handle_disconnected(&mut self, peer: PeerId, now: Instant) {
-        let devices: Vec<_> = self.pool.of(peer).map(|(key, _)| key).collect();
-        for job in self.jobs.values_mut() {
-            job.followers.remove(&peer);
-            job.briefed.remove(&peer);
-        }
+        let devices = self.pool.keys_of(peer);
         self.withdraw(&devices, now);
+        for id in self.jobs_of(peer) {
+            self.ties.remove(&(peer, id));
+            if let Some(job) = self.jobs.get_mut(&id) {
+                job.followers.remove(&peer);
+                job.briefed.remove(&peer);
+            }
+        }
     }
 
     /// The time that [`Self::poll_timeout`] named has come.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.next_tick = now + TICK;
-        self.find_stalls(now);
+        self.watch_devices(now);
         self.report_progress();
         if now >= self.next_sweep {
             self.next_sweep = now + SWEEP;
@@ -190,14 +213,27 @@ impl Broker {
         self.effects.pop_front()
     }
 
+    fn enrol(&mut self, stored: Unfinished, now: Instant) -> &Job {
+        self.next_turn += 1;
+        self.jobs.entry(stored.id).or_insert(Job::new(stored, self.next_turn, now))
+    }
+
+    fn jobs_of(&self, peer: PeerId) -> Vec<JobId> {
+        self.ties.range((peer, JobId(0))..=(peer, JobId(u64::MAX))).map(|&(_, id)| id).collect()
+    }
+
     fn start_if_uploaded(&mut self, id: JobId, durable: u64, now: Instant) {
-        if let Some(job) = self.jobs.get_mut(&id)
-            && matches!(job.stage, Stage::Uploading(_))
-            && durable == job.plan().upload_bytes()
-        {
+        let is_uploaded = |job: &Job| {
+            matches!(job.stage, Stage::Uploading(_)) && durable == job.plan().upload_bytes()
+        };
+        self.start_if(id, is_uploaded, now);
+    }
+
+    fn start_if(&mut self, id: JobId, is_due: impl Fn(&Job) -> bool, now: Instant) {
+        if let Some(job) = self.jobs.get_mut(&id).filter(|job| is_due(job)) {
             job.stage = Stage::Running;
             self.end_if_complete(id, now);
-            self.schedule_all(now);
+            self.offer(id, now);
         }
     }
 
@@ -215,36 +251,44 @@ impl Broker {
         };
         job.stage = Stage::Ending;
         let (brief, status) = (job.brief.clone(), job.status(Phase::Ended(ending)));
-        self.recall(brief.id);
+        self.recall(brief.id, now);
         self.write(id, Write::End(brief, status), Then::End);
-        self.schedule_all(now);
     }
 
     fn retire(&mut self, ended: Ended, now: Instant) {
         let id = ended.status.job;
-        self.queue.retain(|&queued| queued != id);
-        for peer in self.jobs.remove(&id).map(|job| job.followers).unwrap_or_default() {
+        let Some(job) = self.jobs.remove(&id) else { return };
+        self.ready.remove(&job.turn);
+        for peer in job.followers {
+            self.ties.remove(&(peer, id));
             self.tell_submitter(peer, ToSubmitter::Status(ended.status.clone()));
         }
         self.ended.insert(id, (ended, now + RETENTION));
     }
 
-    /// Takes back every lease on a plan that is over.
-    fn recall(&mut self, plan: PlanId) {
+    /// Takes back every lease on a plan that is over, and finds its devices other work.
+    fn recall(&mut self, plan: PlanId, now: Instant) {
+        let mut freed = Vec::new();
         let briefed = self.jobs.get_mut(&plan.job).map(|job| std::mem::take(&mut job.briefed));
         for peer in briefed.unwrap_or_default() {
-            for (_, device) in self.pool.of(peer) {
+            for (key, device) in self.pool.of(peer) {
                 device.leases.retain(|active| active.lease.plan != plan);
                 device.stalled &= !device.leases.is_empty();
+                freed.push(key);
             }
+            self.ties.remove(&(peer, plan.job));
             self.tell_worker(peer, ToWorker::Forget(plan));
         }
+        self.fill(&freed, now);
     }
 
     fn sweep(&mut self, now: Instant) {
         let expired: Vec<_> = self.ended.extract_if(.., |_, (_, expiry)| *expiry <= now).collect();
         expired.into_iter().for_each(|(id, _)| self.write(id, Write::Remove, Then::Nothing));
-        let is_abandoned = |job: &&Job| matches!(job.stage, Stage::Uploading(heard) if heard + UPLOAD_PATIENCE <= now);
+        let is_abandoned = |job: &&Job| match job.stage {
+            Stage::Uploading(heard) => heard + UPLOAD_PATIENCE <= now,
+            _ => false,
+        };
         for id in self.jobs.values().filter(is_abandoned).map(Job::id).collect::<Vec<_>>() {
             self.end(id, Ending::Failed("its inputs stopped arriving".into()), now);
         }

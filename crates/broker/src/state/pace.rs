@@ -1,6 +1,8 @@
 //! Sizes a device's leases on one job from how fast its earlier ones came back.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
+
+use super::pool::DeviceKey;
 
 /// How long a lease should keep its device busy: long enough that the messages around it cost
 /// nothing, and short enough that little is lost with a tab.
@@ -13,8 +15,49 @@ const UNKNOWN_OPS: f64 = 100_000.0;
 const GROWTH: u64 = 4;
 /// No device is called stalled sooner than this.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Nor later than this: a tab that once froze for an hour looks very slow.
+const MOST_PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, Default)]
+/// The devices that have had a lease on one job.
+#[derive(Debug, Default)]
+pub(super) struct Paces {
+    each: BTreeMap<DeviceKey, Pace>,
+    /// The sum of their rates.
+    rate: f64,
+}
+
+impl Paces {
+    pub(super) fn of(&self, device: DeviceKey) -> Pace {
+        self.each.get(&device).copied().unwrap_or_default()
+    }
+
+    pub(super) fn devices(&self) -> impl Iterator<Item = &DeviceKey> {
+        self.each.keys()
+    }
+
+    /// The part of the job's rate that a device has, once that is measured.
+    pub(super) fn share(&self, device: DeviceKey) -> Option<f64> {
+        self.of(device).rate().map(|rate| rate / self.rate.max(rate))
+    }
+
+    pub(super) fn add(&mut self, device: DeviceKey) {
+        self.each.entry(device).or_default();
+    }
+
+    pub(super) fn remove(&mut self, device: DeviceKey) {
+        self.rate -= self.each.remove(&device).and_then(|pace| pace.rate()).unwrap_or(0.0);
+    }
+
+    /// Takes in a lease that had the device for `busy`, and was out for `out`.
+    pub(super) fn record(&mut self, device: DeviceKey, items: u64, busy: Duration, out: Duration) {
+        let pace = self.each.entry(device).or_default();
+        self.rate -= pace.rate().unwrap_or(0.0);
+        pace.record(items, busy, out);
+        self.rate += pace.rate().unwrap_or(0.0);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Pace {
     /// Sums in which each lease weighs twice as much as the one before.
     items: f64,
@@ -31,8 +74,7 @@ impl Pace {
         self.turnaround.map(|_| self.items / self.seconds.max(1e-6))
     }
 
-    /// Takes in a lease that had the device for `busy`, and was out for `turnaround`.
-    pub(super) fn record(&mut self, items: u64, busy: Duration, turnaround: Duration) {
+    fn record(&mut self, items: u64, busy: Duration, turnaround: Duration) {
         self.items = self.items / 2.0 + items as f64;
         self.seconds = self.seconds / 2.0 + busy.as_secs_f64();
         self.largest = self.largest.max(items);
@@ -58,7 +100,7 @@ impl Pace {
     /// How long a lease of `items` may show no progress before others may take it too.
     pub(super) fn patience(&self, items: u64) -> Duration {
         let expected = self.rate().map_or(0.0, |rate| items as f64 / rate);
-        Duration::try_from_secs_f64(4.0 * expected).unwrap_or(Duration::MAX).max(PATIENCE)
+        Duration::from_secs_f64(MOST_PATIENCE.as_secs_f64().min(4.0 * expected)).max(PATIENCE)
     }
 }
 

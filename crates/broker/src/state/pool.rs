@@ -1,11 +1,15 @@
 //! The connected workers, their devices, and the leases that each holds.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use pitchin_core::{
     Plan, Profile,
     blob::{self, Slice},
     id::{DeviceIndex, LeaseId, WorkerId},
+    limits::{DEVICE_LEASES, UNSETTLED_LEASES},
     plan::{Items, Role},
     text,
     wire::Lease,
@@ -20,6 +24,9 @@ pub(super) type DeviceKey = (PeerId, DeviceIndex);
 #[derive(Debug, Default)]
 pub(super) struct Pool {
     pub(super) devices: BTreeMap<DeviceKey, Device>,
+    /// Every device that has room for a lease, and some that no longer have.
+    pub(super) vacant: BTreeSet<DeviceKey>,
+    by_worker: BTreeMap<WorkerId, BTreeSet<DeviceKey>>,
     /// The sum of the devices' measured speeds.
     ops_per_second: f64,
 }
@@ -31,18 +38,25 @@ pub(super) struct Device {
     pub(super) profile: Profile,
     /// Oldest first, which is the order in which the device runs them.
     pub(super) leases: Vec<Active>,
+    /// The leases that it has answered, and that wait for the store.
+    pub(super) settling: usize,
     /// A frozen tab still answers pings, so only fetching and delivering count as life.
     pub(super) last_progress: Instant,
     pub(super) last_completion: Instant,
     /// It gets no more leases until it shows progress.
     pub(super) stalled: bool,
+    /// It has given up a lease, and sits out until the next tick so that others get it first.
+    pub(super) sitting_out: bool,
 }
 
 /// A lease that has not been answered in full.
 #[derive(Debug)]
 pub(super) struct Active {
     pub(super) lease: Lease,
-    pub(super) given: Instant,
+    /// `None` if it is from an earlier connection, and so says nothing about the device's pace.
+    pub(super) given: Option<Instant>,
+    /// The fetches that its input takes. More show no progress, or they could hold it for ever.
+    pub(super) fetches: usize,
     /// The items from the current task on.
     pub(super) rest: Items,
     /// The current task's output so far.
@@ -69,17 +83,30 @@ impl Pool {
             worker_name: name,
             profile: Profile { name: device, vendor, backend, ops_per_second, ..profile },
             leases: Vec::new(),
+            settling: 0,
             last_progress: now,
             last_completion: now,
             stalled: false,
+            sitting_out: false,
         };
         self.devices.insert(key, device);
+        self.by_worker.entry(worker).or_default().insert(key);
     }
 
     pub(super) fn remove(&mut self, key: DeviceKey) -> Option<Device> {
         let device = self.devices.remove(&key)?;
         self.ops_per_second -= device.profile.ops_per_second;
+        self.vacant.remove(&key);
+        let others = self.by_worker.entry(device.worker).or_default();
+        others.remove(&key);
+        if others.is_empty() {
+            self.by_worker.remove(&device.worker);
+        }
         Some(device)
+    }
+
+    pub(super) fn of_worker(&self, worker: WorkerId) -> impl Iterator<Item = DeviceKey> {
+        self.by_worker.get(&worker).into_iter().flatten().copied()
     }
 
     /// The part of the pool's speed that a device has.
@@ -92,6 +119,10 @@ impl Pool {
         devices.map(|(&key, device)| (key, device))
     }
 
+    pub(super) fn keys_of(&mut self, peer: PeerId) -> Vec<DeviceKey> {
+        self.of(peer).map(|(key, _)| key).collect()
+    }
+
     /// The device that holds a lease, and the lease's position there.
     pub(super) fn find(&mut self, peer: PeerId, id: LeaseId) -> Option<(DeviceKey, usize)> {
         self.of(peer).find_map(|(key, device)| {
@@ -101,16 +132,17 @@ impl Pool {
 }
 
 impl Device {
-    pub(super) fn hold(&mut self, lease: Lease, now: Instant) {
+    pub(super) fn has_room(&self) -> bool {
+        !(self.stalled || self.sitting_out)
+            && self.leases.len() < DEVICE_LEASES
+            && self.leases.len() + self.settling < UNSETTLED_LEASES
+    }
+
+    pub(super) fn hold(&mut self, active: Active, now: Instant) {
         if self.leases.is_empty() {
             self.last_progress = now;
         }
-        self.leases.push(Active {
-            rest: lease.items.clone(),
-            lease,
-            given: now,
-            parts: Vec::new(),
-        });
+        self.leases.push(active);
     }
 
     pub(super) fn progress(&mut self, now: Instant) {
@@ -119,6 +151,13 @@ impl Device {
 }
 
 impl Active {
+    pub(super) fn new(lease: Lease, plan: &Plan, given: Option<Instant>) -> Self {
+        let sent = plan.buffers.iter().filter(|buffer| buffer.is_sent());
+        let input = sent.flat_map(|buffer| [buffer.header(), buffer.body(&lease.items)]);
+        let fetches = input.flat_map(blob::pieces).count();
+        Self { rest: lease.items.clone(), lease, given, fetches, parts: Vec::new() }
+    }
+
     pub(super) fn current_task(&self) -> Items {
         self.rest.start..self.rest.end.min(self.rest.start + self.lease.task_size)
     }

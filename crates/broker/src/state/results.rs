@@ -11,7 +11,10 @@ use pitchin_core::{
     wire::{Abandonment, Cause, Delivery, Refusal},
 };
 
-use super::{Broker, PeerId, Then, pool::DeviceKey};
+use super::{
+    Broker, PeerId, Then,
+    pool::{Active, DeviceKey},
+};
 use crate::record::{Chunk, Write};
 
 /// What one message of deliveries comes to.
@@ -19,10 +22,12 @@ use crate::record::{Chunk, Write};
 struct Intake {
     tasks: Vec<Items>,
     chunks: Vec<Chunk>,
-    /// A task was turned down, and what others lack of it is back in the queue.
+    /// Some items are back in the queue.
     requeued: bool,
     faults: Vec<Fault>,
     abandoned: Option<Abandonment>,
+    /// A step has ended the lease before its last task.
+    cut_short: bool,
 }
 
 impl Broker {
@@ -34,7 +39,9 @@ impl Broker {
         now: Instant,
     ) -> Result<(), Refusal> {
         // A delivery may cross the message that recalls its lease.
-        let Some((key, position)) = self.pool.find(peer, id) else { return Ok(()) };
+        let Some((key, position)) = self.pool.find(peer, id).filter(|_| !steps.is_empty()) else {
+            return Ok(());
+        };
         let plan = self.pool.devices[&key].leases[position].lease.plan;
         let mut intake = Intake::default();
         let verdict =
@@ -45,33 +52,50 @@ impl Broker {
         let device = self.pool.devices.get_mut(&key).expect("the lease was found there");
         device.progress(now);
         let job = Self::running(&mut self.jobs, plan).expect("leases are recalled with their plan");
-        let voided = intake.faults.iter().any(|fault| fault.voids_task());
-        if device.leases[position].rest.is_empty() {
-            let active = device.leases.remove(position);
-            let since = std::mem::replace(&mut device.last_completion, now).max(active.given);
-            let items = active.lease.items.end - active.lease.items.start;
-            job.paces.entry(key).or_default().record(items, now - since, now - active.given);
-            job.strikes.remove(&(device.worker, key.1));
-            self.write(plan.job, Write::Barrier, Then::Settle(peer, id));
-        } else if voided || intake.abandoned.is_some() {
-            let rest = device.leases.remove(position).rest;
-            job.requeue(&rest);
-            intake.requeued = true;
-            self.write(plan.job, Write::Barrier, Then::Settle(peer, id));
+        if intake.cut_short || device.leases[position].rest.is_empty() {
+            let Active { lease, given, rest, .. } = device.leases.remove(position);
+            if rest.is_empty() {
+                let last = std::mem::replace(&mut device.last_completion, now);
+                if let Some(given) = given {
+                    let items = lease.items.end - lease.items.start;
+                    job.paces.record(key, items, now - last.max(given), now - given);
+                }
+                job.blame.succeed((device.worker, key.1));
+            } else {
+                job.requeue(&rest);
+                intake.requeued = true;
+            }
+            device.settling += 1;
+            device.sitting_out |= intake.abandoned.is_some();
+            self.write(plan.job, Write::Barrier, Then::Settle(key, id));
             if let Some(why) = intake.abandoned {
                 self.abandoned(key, plan, &rest, why, now);
             }
         }
 
         let revised = intake.faults.into_iter().try_for_each(|fault| self.revise(plan, fault, now));
-        self.end_if_complete(plan.job, now);
         let verdict = verdict.and(revised);
-        if intake.requeued {
-            self.schedule_all(now);
-        } else if verdict.is_ok() {
-            self.schedule(key, now);
+        self.end_if_complete(plan.job, now);
+        if verdict.is_err() {
+            let devices = self.pool.keys_of(peer);
+            self.withdraw(&devices, now);
         }
+        if intake.requeued {
+            self.offer(plan.job, now);
+        }
+        self.fill(&[key], now);
         verdict
+    }
+
+    /// A lease's results are durable, or never will be.
+    pub(super) fn settled(&mut self, key: DeviceKey, now: Instant) {
+        if let Some(device) = self.pool.devices.get_mut(&key) {
+            let had_room = device.has_room();
+            device.settling = device.settling.saturating_sub(1);
+            if !had_room {
+                self.fill(&[key], now);
+            }
+        }
     }
 
     fn take_step(
@@ -86,7 +110,7 @@ impl Broker {
             &mut self.pool.devices.get_mut(&key).expect("it is connected").leases[position];
         let job = Self::running(&mut self.jobs, active.lease.plan).expect("the plan is running");
         let (id, task) = (job.id(), active.current_task());
-        if task.is_empty() || intake.abandoned.is_some() {
+        if task.is_empty() || intake.cut_short {
             return malformed("it goes on after the end of its lease");
         }
         match step {
@@ -100,7 +124,10 @@ impl Broker {
                 }
                 _ => return malformed("a part does not have the size of its rows"),
             },
-            Delivery::Finished(Some(fault)) if fault.voids_task() => intake.faults.push(fault),
+            Delivery::Finished(Some(fault)) if fault.voids_task() => {
+                intake.faults.push(fault);
+                intake.cut_short = true;
+            }
             Delivery::Finished(_) if active.next_part(job.plan()).is_some() => {
                 return malformed("a task lacks some of its rows");
             }
@@ -115,7 +142,7 @@ impl Broker {
                     intake.requeued = true;
                 }
             }
-            Delivery::Abandoned(why) => intake.abandoned = Some(why),
+            Delivery::Abandoned(why) => (intake.abandoned, intake.cut_short) = (Some(why), true),
         }
         Ok(())
     }
@@ -155,10 +182,11 @@ impl Broker {
                     job.next_revision(restart);
                 }
                 let brief = job.brief.clone();
-                if brief.id != plan {
-                    self.recall(plan);
+                let then = if brief.id == plan { Then::Nothing } else { Then::Revised };
+                if then == Then::Revised {
+                    self.recall(plan, now);
                 }
-                self.write(plan.job, Write::Revise { brief, restart }, Then::Nothing);
+                self.write(plan.job, Write::Revise { brief, restart }, then);
             }
         }
         Ok(())
@@ -174,22 +202,26 @@ impl Broker {
     ) {
         let job = Self::running(&mut self.jobs, plan).expect("the plan is running");
         let device = &self.pool.devices[&key];
+        // What another device has computed in the meantime is not to blame.
+        let open = job.open(items);
+        let first = open.as_ref().map_or(items.start, |open| open.start);
         let failure = match why {
-            Abandonment::Returned => None,
             Abandonment::Failed(reason) => {
                 let reason = text::one_line(&reason);
-                job.fail(items, (device.worker, key.1), &reason).then(|| {
-                    format!("item {} failed on several workers, last because {reason}", items.start)
+                job.blame.fail(open, (device.worker, key.1), &reason).then(|| {
+                    format!("item {first} failed on several workers, last because {reason}")
                 })
             }
-            Abandonment::TimedOut if items.end - items.start > 1 => {
+            Abandonment::TimedOut if open.is_some() && items.end - items.start > 1 => {
                 job.suspect.insert(items.clone());
                 None
             }
-            Abandonment::TimedOut => Some(format!(
-                "item {} ran for more than {:?} on {}; if the kernel has no endless loop, raise --timeout",
-                items.start, job.brief.timeout, device.profile.name,
+            Abandonment::TimedOut if open.is_some() => Some(format!(
+                "item {first} ran for more than {:?} on {}; \
+                 if the kernel has no endless loop, raise --timeout",
+                job.brief.timeout, device.profile.name,
             )),
+            Abandonment::TimedOut | Abandonment::Returned => None,
         };
         if let Some(reason) = failure {
             self.end(plan.job, Ending::Failed(reason), now);

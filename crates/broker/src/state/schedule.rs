@@ -1,83 +1,127 @@
 //! Gives leases to devices that have room, and finds those that have stalled.
 
-use std::time::Instant;
+use std::{
+    collections::BTreeSet,
+    ops::Bound::{Excluded, Unbounded},
+    time::Instant,
+};
 
 use pitchin_core::{
-    id::{LeaseId, WorkerId},
+    id::{JobId, LeaseId, WorkerId},
     limits::DEVICE_LEASES,
     wire::{self, Lease, ToWorker},
 };
 
-use super::{Broker, job::Job, pool::DeviceKey};
+use super::{
+    Broker, PeerId,
+    pool::{Active, DeviceKey},
+};
 
+/// Work meets room from either side: a job that gains work is offered to the vacant devices, and a
+/// device that gains room looks through the ready jobs. Neither looks at all jobs or all devices.
 impl Broker {
-    /// Fills every device, a lease to each before a second to any.
-    pub(super) fn schedule_all(&mut self, now: Instant) {
-        let has_work = |broker: &Self| broker.jobs.values().any(Job::has_work);
-        if !has_work(self) {
-            return;
-        }
-        let mut keys: Vec<_> = self.pool.devices.keys().copied().collect();
+    /// Spreads a job's free items, a lease to each vacant device before a second to any.
+    pub(super) fn offer(&mut self, id: JobId, now: Instant) {
+        let Some(job) = self.jobs.get(&id).filter(|job| job.has_work()) else { return };
+        self.ready.insert(job.turn, id);
         for depth in 1..=DEVICE_LEASES {
-            keys.retain(|&key| {
-                self.pool.devices[&key].leases.len() >= depth
-                    || (has_work(self) && self.lease(key, now))
-            });
-        }
-    }
-
-    pub(super) fn schedule(&mut self, key: DeviceKey, now: Instant) {
-        while self.lease(key, now) {}
-    }
-
-    /// Gives a device one lease on the oldest job that it can run, if it has room.
-    fn lease(&mut self, key @ (peer, index): DeviceKey, now: Instant) -> bool {
-        let Some(device) = self.pool.devices.get(&key) else { return false };
-        if device.stalled || device.leases.len() >= DEVICE_LEASES {
-            return false;
-        }
-        let (idle, share) = (device.leases.is_empty(), self.pool.speed_share(device));
-        let proposal = self.queue.iter().map(|id| &self.jobs[id]).find_map(|job| {
-            if !job.has_work() || job.objection((device.worker, index), &device.profile).is_some() {
-                return None;
+            let mut after = Unbounded;
+            while self.jobs[&id].has_work()
+                && let Some(&key) = self.pool.vacant.range((after, Unbounded)).next()
+            {
+                after = Excluded(key);
+                let device = &self.pool.devices[&key];
+                if !device.has_room() {
+                    self.pool.vacant.remove(&key);
+                } else if device.leases.len() < depth && self.may_run(key, id) {
+                    self.lease(key, id, now);
+                }
             }
-            let (items, task_size) = job.propose(key, &device.profile, share, idle)?;
-            let id = LeaseId(self.next_lease);
-            let lease =
-                Lease { id, plan: job.brief.id, device: index, items, task_size, seal: [0; 16] };
-            let held = || device.leases.iter().map(|active| &active.lease).chain([&lease]);
-            let fits = idle || self.memory(held()) <= device.profile.memory_bytes;
-            fits.then_some(lease)
-        });
-        let Some(mut lease) = proposal else { return false };
-        self.next_lease += 1;
-        lease.seal = self.seal(&lease, device.worker);
-        self.grant(key, lease.clone(), now);
-        self.tell_worker(peer, ToWorker::Lease(lease));
-        true
+        }
+    }
+
+    /// Fills these devices, a lease to each before a second to any.
+    pub(super) fn fill(&mut self, keys: &[DeviceKey], now: Instant) {
+        for depth in 1..=DEVICE_LEASES {
+            for &key in keys {
+                let device = self.pool.devices.get(&key).filter(|device| device.has_room());
+                let Some(held) = device.map(|device| device.leases.len()) else { continue };
+                self.pool.vacant.insert(key);
+                // If the job wants the device idle, a younger one must not keep it busy.
+                if held < depth
+                    && let Some(id) = self.oldest_for(key)
+                {
+                    self.lease(key, id, now);
+                }
+            }
+        }
+    }
+
+    /// The oldest job that has work which the device may run.
+    fn oldest_for(&mut self, key: DeviceKey) -> Option<JobId> {
+        let mut from = 0;
+        loop {
+            let (&turn, &id) = self.ready.range(from..).next()?;
+            if !self.jobs[&id].has_work() {
+                self.ready.remove(&turn);
+            } else if self.may_run(key, id) {
+                return Some(id);
+            }
+            from = turn + 1;
+        }
+    }
+
+    fn may_run(&self, key @ (_, index): DeviceKey, id: JobId) -> bool {
+        let device = &self.pool.devices[&key];
+        self.jobs[&id].objection((device.worker, index), &device.profile).is_none()
+    }
+
+    /// Gives a device a lease on a job, unless that has to wait for the leases which it holds.
+    fn lease(&mut self, key @ (peer, index): DeviceKey, id: JobId, now: Instant) {
+        let (job, device) = (&self.jobs[&id], &self.pool.devices[&key]);
+        let (idle, share) = (device.leases.is_empty(), self.pool.speed_share(device));
+        let Some((items, task_size)) = job.propose(key, &device.profile, share, idle) else {
+            return;
+        };
+        let (id, plan) = (LeaseId(self.next_lease), job.brief.id);
+        let mut lease = Lease { id, plan, device: index, items, task_size, seal: [0; 16] };
+        let held = || device.leases.iter().map(|active| &active.lease).chain([&lease]);
+        if idle || self.memory(held()) <= device.profile.memory_bytes {
+            self.next_lease += 1;
+            lease.seal = self.seal(&lease, device.worker);
+            self.grant(peer, lease.clone(), Some(now), now);
+            self.tell_worker(peer, ToWorker::Lease(lease));
+        }
     }
 
     /// Books a lease on a running plan, and briefs its worker if need be.
-    pub(super) fn grant(&mut self, key @ (peer, _): DeviceKey, lease: Lease, now: Instant) {
-        let job = self.jobs.get_mut(&lease.plan.job).expect("the plan is running");
+    pub(super) fn grant(
+        &mut self,
+        peer: PeerId,
+        lease: Lease,
+        given: Option<Instant>,
+        now: Instant,
+    ) {
+        let (key, id) = ((peer, lease.device), lease.plan.job);
+        let job = self.jobs.get_mut(&id).expect("the plan is running");
         job.lease(&lease.items);
-        job.paces.entry(key).or_default();
-        let brief = job.briefed.insert(peer).then(|| job.brief.clone());
-        self.pool.devices.get_mut(&key).expect("the device is connected").hold(lease, now);
-        if let Some(brief) = brief {
+        job.paces.add(key);
+        let active = Active::new(lease, job.plan(), given);
+        self.pool.devices.get_mut(&key).expect("the device is connected").hold(active, now);
+        if job.briefed.insert(peer) {
+            let brief = job.brief.clone();
+            self.ties.insert((peer, id));
             self.tell_worker(peer, ToWorker::Brief(brief));
         }
     }
 
     /// The device memory that leases take together. Those on one plan share its shared buffers.
     fn memory<'a>(&self, leases: impl Iterator<Item = &'a Lease>) -> u64 {
-        let mut plans = Vec::new();
+        let mut plans = BTreeSet::new();
         let each = leases.map(|lease| {
             let plan = self.jobs[&lease.plan.job].plan();
-            let tasks = (lease.items.end - lease.items.start).div_ceil(lease.task_size);
-            let shared = if plans.contains(&lease.plan) { 0 } else { plan.shared_bytes() };
-            plans.push(lease.plan);
-            shared + tasks * (plan.needs(lease.task_size).memory_bytes - plan.shared_bytes())
+            lease.memory_bytes(plan)
+                + if plans.insert(lease.plan) { plan.shared_bytes() } else { 0 }
         });
         each.sum()
     }
@@ -88,23 +132,30 @@ impl Broker {
         *blake3::keyed_hash(&self.key, &terms).as_bytes().first_chunk().expect("a hash is longer")
     }
 
-    pub(super) fn find_stalls(&mut self, now: Instant) {
-        let mut found = false;
-        for (key, device) in self.pool.devices.iter_mut().filter(|(_, device)| !device.stalled) {
-            let Some(first) = device.leases.first() else { continue };
-            let pace = &self.jobs[&first.lease.plan.job].paces[key];
+    /// Opens the leases of stalled devices to others, and brings back those that have sat out.
+    pub(super) fn watch_devices(&mut self, now: Instant) {
+        let (mut overdue, mut back) = (BTreeSet::new(), Vec::new());
+        for (&key, device) in &mut self.pool.devices {
+            back.extend(std::mem::take(&mut device.sitting_out).then_some(key));
+            let Some(first) = device.leases.first().filter(|_| !device.stalled) else { continue };
+            let pace = self.jobs[&first.lease.plan.job].paces.of(key);
             let waited = now.saturating_duration_since(device.last_progress);
-            if waited > pace.patience(first.rest.end - first.rest.start) {
-                (device.stalled, found) = (true, true);
-                for active in &device.leases {
-                    if let Some(job) = Self::running(&mut self.jobs, active.lease.plan) {
-                        job.mark_overdue(&active.rest);
-                    }
+            device.stalled = waited > pace.patience(first.rest.end - first.rest.start);
+            for active in device.leases.iter().filter(|_| device.stalled) {
+                if let Some(job) = Self::running(&mut self.jobs, active.lease.plan) {
+                    job.mark_overdue(&active.rest);
+                    overdue.insert(job.id());
                 }
             }
         }
-        if found {
-            self.schedule_all(now);
-        }
+        self.offer_all(overdue, now);
+        self.fill(&back, now);
+    }
+
+    /// Offers these jobs, oldest first.
+    pub(super) fn offer_all(&mut self, jobs: BTreeSet<JobId>, now: Instant) {
+        let mut jobs = Vec::from_iter(jobs);
+        jobs.sort_by_key(|id| self.jobs[id].turn);
+        jobs.into_iter().for_each(|id| self.offer(id, now));
     }
 }

@@ -55,10 +55,8 @@ impl Broker {
             tasks: 0,
             contributions,
         };
-        let job = Job::new(stored, now);
-        self.write(id, Write::Create(job.brief.clone(), spec), Then::Uploaded(peer, 0));
-        self.jobs.insert(id, job);
-        self.queue.push_back(id);
+        let brief = self.enrol(stored, now).brief.clone();
+        self.write(id, Write::Create(brief, spec), Then::Uploaded(peer, 0));
         self.follow(peer, id)
     }
 
@@ -119,6 +117,7 @@ impl Broker {
         if let Some(job) = self.jobs.get_mut(&id) {
             if job.followers.insert(peer) {
                 job.told = None;
+                self.ties.insert((peer, id));
             }
         } else {
             let (ended, _) = self.ended.get(&id).ok_or_else(|| unknown(id))?;
@@ -148,17 +147,18 @@ impl Broker {
         let holds = |key| {
             self.pool.devices[key].leases.iter().any(|active| active.lease.plan == job.brief.id)
         };
-        let devices = job.paces.keys().filter(|key| holds(key)).count();
-        let objections = self.pool.devices.iter().map(|(&(_, index), device)| {
-            let objection = job.objection((device.worker, index), &device.profile)?;
-            Some(format!("{} ({}): {objection}", device.worker_name, device.profile.name))
-        });
-        match objections.collect::<Option<Vec<_>>>() {
-            Some(mut reasons) if devices == 0 => {
-                reasons.truncate(REASONS);
-                Phase::Waiting { reasons }
+        let devices = job.paces.devices().filter(|key| holds(key)).count();
+        let mut reasons = Vec::new();
+        for (&(_, index), device) in &self.pool.devices {
+            match job.objection((device.worker, index), &device.profile) {
+                Some(_) if reasons.len() == REASONS => {}
+                Some(why) if devices == 0 => {
+                    reasons
+                        .push(format!("{} ({}): {why}", device.worker_name, device.profile.name));
+                }
+                _ => return Phase::Running { devices },
             }
-            _ => Phase::Running { devices },
         }
+        Phase::Waiting { reasons }
     }
 }

@@ -1,17 +1,20 @@
 //! Workers' arrivals and departures, and what they may read.
 
-use std::time::Instant;
+use std::{collections::BTreeSet, time::Instant};
 
 use pitchin_core::{
     Profile,
     blob::Slice,
-    id::{PlanId, WorkerId},
-    limits::WORKER_DEVICES,
+    id::{JobId, PlanId, WorkerId},
+    limits::{UNSETTLED_LEASES, WORKER_DEVICES},
     plan::Role,
     wire::{Cause, FromWorker, Lease, Refusal, ToWorker},
 };
 
-use super::{Broker, Effect, Outgoing, PeerId, pool::DeviceKey};
+use super::{
+    Broker, Effect, Outgoing, PeerId,
+    pool::{Active, DeviceKey},
+};
 use crate::record::Tensor;
 
 impl Broker {
@@ -57,6 +60,11 @@ impl Broker {
                 format!("a worker has 1 to {WORKER_DEVICES} devices, and this one has {count}");
             return Err(Cause::Protocol.because(message));
         }
+        if held.len() > count * UNSETTLED_LEASES {
+            let message = format!("a device holds at most {UNSETTLED_LEASES} leases");
+            return Err(Cause::Protocol.because(message));
+        }
+        let requeued = self.supersede(worker, &held);
         for (index, profile) in devices.into_iter().enumerate() {
             self.pool.add((peer, index), worker, name, profile, now);
         }
@@ -70,13 +78,31 @@ impl Broker {
                         && lease.device < count
                         && self.pool.find(peer, lease.id).is_none() =>
                 {
-                    self.grant((peer, lease.device), lease, now);
+                    self.grant(peer, lease, None, now);
                 }
                 Some(_) => self.tell_worker(peer, ToWorker::Settled(lease.id)),
             }
         }
-        (0..count).for_each(|index| self.schedule((peer, index), now));
+        self.offer_all(requeued, now);
+        self.fill(&Vec::from_iter((0..count).map(|index| (peer, index))), now);
         Ok(())
+    }
+
+    /// Ends the connection that a worker had these leases on, if the broker has not noticed its
+    /// end: it would take more, and stall. The identity alone is no proof, as two processes on one
+    /// machine share it. Returns the jobs that get items back.
+    fn supersede(&mut self, worker: WorkerId, held: &[Lease]) -> BTreeSet<JobId> {
+        let held: BTreeSet<_> = held.iter().map(|lease| lease.id).collect();
+        let holds = |key: &DeviceKey| {
+            self.pool.devices[key].leases.iter().any(|active| held.contains(&active.lease.id))
+        };
+        let Some((earlier, _)) = self.pool.of_worker(worker).find(holds) else {
+            return BTreeSet::new();
+        };
+        let refusal = Cause::Busy.because("this worker has connected again");
+        self.tell_worker(earlier, ToWorker::Refused(refusal));
+        let devices = self.pool.keys_of(earlier);
+        self.evict(&devices)
     }
 
     /// Whether one of the worker's leases needs these bytes, which shows that it is making progress.
@@ -86,32 +112,43 @@ impl Broker {
         let Some(buffer) = buffer.filter(|_| job.briefed.contains(&peer)) else { return false };
         // A shared buffer outlasts the lease that first needed it.
         let mut allowed = buffer.role == Role::Shared && slice.lies_within(&(0..buffer.bytes));
-        for (_, device) in self.pool.of(peer) {
-            let mut leases = device.leases.iter().filter(|active| active.lease.plan == plan);
-            let needs = |items| {
-                slice.lies_within(&buffer.header()) || slice.lies_within(&buffer.body(items))
-            };
-            if leases.any(|active| needs(&active.lease.items)) {
-                device.progress(now);
-                allowed = true;
+        let needs = |active: &Active| {
+            let held = [buffer.header(), buffer.body(&active.lease.items)];
+            active.lease.plan == plan && held.iter().any(|bytes| slice.lies_within(bytes))
+        };
+        let mut due = false;
+        let leases = self.pool.of(peer).flat_map(|(_, device)| &mut device.leases);
+        for active in leases.filter(|active| needs(active)) {
+            allowed = true;
+            if !due && active.fetches > 0 {
+                (active.fetches, due) = (active.fetches - 1, true);
             }
         }
+        let waiting = self.pool.of(peer).filter(|(_, device)| device.leases.iter().any(needs));
+        waiting.filter(|_| due).for_each(|(_, device)| device.progress(now));
         allowed
     }
 
     pub(super) fn withdraw(&mut self, keys: &[DeviceKey], now: Instant) {
-        let mut requeued = false;
-        for key in keys {
-            self.jobs.values_mut().for_each(|job| drop(job.paces.remove(key)));
-            for active in self.pool.remove(*key).map(|device| device.leases).unwrap_or_default() {
+        let requeued = self.evict(keys);
+        self.offer_all(requeued, now);
+    }
+
+    /// Takes devices out of the pool, and returns the jobs that get items back.
+    fn evict(&mut self, keys: &[DeviceKey]) -> BTreeSet<JobId> {
+        let mut requeued = BTreeSet::new();
+        for &key @ (peer, _) in keys {
+            let Some(device) = self.pool.remove(key) else { continue };
+            for id in self.jobs_of(peer) {
+                self.jobs.entry(id).and_modify(|job| job.paces.remove(key));
+            }
+            for active in device.leases {
                 if let Some(job) = Self::running(&mut self.jobs, active.lease.plan) {
                     job.requeue(&active.rest);
-                    requeued = true;
+                    requeued.insert(job.id());
                 }
             }
         }
-        if requeued {
-            self.schedule_all(now);
-        }
+        requeued
     }
 }

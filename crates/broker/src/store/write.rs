@@ -49,6 +49,10 @@ impl Writer {
 
     /// Makes `writes` durable together. A failure spoils only the jobs that it concerns.
     pub(crate) fn commit(&mut self, writes: &[(JobId, &Write)]) -> Vec<Outcome> {
+        // A removal depends on no earlier write.
+        for (job, _) in writes.iter().filter(|(_, write)| matches!(write, Write::Remove)) {
+            self.failed.remove(job);
+        }
         loop {
             let mut files = Files::default();
             let attempt = self.attempt(writes, &mut files);

@@ -42,4 +42,8 @@ pub enum PlanError {
     EmptyTasks,
     #[error("--timeout must be longer than zero")]
     NoTime,
+    #[error("the value of `{0}` is not a finite number")]
+    NotFinite(String),
+    #[error("the kernel's name is longer than {max} bytes", max = limits::TEXT_BYTES)]
+    NameTooLong,
 }

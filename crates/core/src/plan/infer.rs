@@ -16,12 +16,7 @@ impl Plan {
         for name in spec.buffers.keys() {
             kernel.binding(name)?;
         }
-        if spec.task_size == Some(0) {
-            return Err(PlanError::EmptyTasks);
-        }
-        if spec.timeout.is_zero() {
-            return Err(PlanError::NoTime);
-        }
+        check_settings(spec)?;
         if kernel.bindings.iter().all(|binding| binding.usage.written.is_none()) {
             return Err(PlanError::NoEffect);
         }
@@ -95,6 +90,18 @@ impl Reflection {
             ..Limits::default()
         };
         Needs { features: self.features, limits, memory_bytes: 0 }
+    }
+}
+
+/// Checks what does not depend on the kernel.
+fn check_settings(spec: &JobSpec) -> Result<(), PlanError> {
+    // A broker stores the spec as JSON, which has no such numbers.
+    match spec.program.overrides.iter().find(|(_, value)| !value.is_finite()) {
+        Some((name, _)) => Err(PlanError::NotFinite(name.clone())),
+        None if spec.task_size == Some(0) => Err(PlanError::EmptyTasks),
+        None if spec.timeout.is_zero() => Err(PlanError::NoTime),
+        None if spec.program.name.len() > limits::TEXT_BYTES => Err(PlanError::NameTooLong),
+        None => Ok(()),
     }
 }
 
