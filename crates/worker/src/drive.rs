@@ -106,6 +106,7 @@ impl Driver {
                 (Action::Send(_), Broker::Dialing(_)) => {}
                 (Action::Command(device, command), _) => self.devices[device].send(command),
                 (Action::Restart(device), _) => self.devices[device].restart(),
+                (Action::Stop(device), _) => self.devices[device].stop(),
                 (Action::Tell(event), _) => observe(event),
             }
         }

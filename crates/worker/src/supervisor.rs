@@ -40,8 +40,12 @@ impl Supervisor {
     }
 
     /// Stops the engine, and what it was told is lost with it.
+    pub(crate) fn stop(&mut self) {
+        self.reports = stream::pending().boxed_local();
+    }
+
     pub(crate) fn restart(&mut self) {
-        self.reports = stream::empty().boxed_local();
+        self.stop();
         let (commands, receiver) = mpsc::unbounded();
         (self.commands, self.reports) = (commands, (self.launch)(receiver));
     }

@@ -13,6 +13,8 @@ use pitchin_net::Instant;
 
 /// The longest that an engine may take to open its device and compile a kernel.
 const COMPILE_TIME: Duration = Duration::from_secs(120);
+/// How long a lease may go on once the broker has no use for it. Only a fresh engine stops it.
+const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Health {
@@ -28,6 +30,8 @@ pub(super) struct Running {
     pub(super) lease: LeaseId,
     pub(super) timeout: Duration,
     pub(super) started: bool,
+    /// Since when the broker has had no use for it.
+    pub(super) unwanted: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -62,7 +66,7 @@ impl Lane {
         if self.running.is_empty() {
             self.since = now;
         }
-        self.running.push_back(Running { lease, timeout, started: false });
+        self.running.push_back(Running { lease, timeout, started: false, unwanted: None });
     }
 
     pub(super) fn started(&mut self, lease: LeaseId, now: Instant) {
@@ -87,7 +91,11 @@ impl Lane {
     /// When the first running lease has had all the time that it may have.
     pub(super) fn deadline(&self) -> Option<Instant> {
         let first = self.running.front()?;
-        self.since.checked_add(if first.started { first.timeout } else { COMPILE_TIME })
+        if !first.started {
+            return Some(self.since + COMPILE_TIME);
+        }
+        let grace = first.unwanted.map(|unwanted| unwanted.max(self.since) + GRACE);
+        self.since.checked_add(first.timeout).into_iter().chain(grace).min()
     }
 
     pub(super) fn next_timeout(&self) -> Option<Instant> {

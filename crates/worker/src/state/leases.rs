@@ -1,0 +1,171 @@
+//! A lease's life on a worker: vetted, opened, fed, delivered and settled.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pitchin_core::{
+    id::{DeviceIndex, LeaseId, PlanId},
+    limits::{DEVICE_LEASES, LEASE_TASKS},
+    plan::Role,
+    wire::{Abandonment, Brief, Delivery, FromWorker, Lease},
+};
+
+use super::{Event, Worker, fetch::Want, lane::Health};
+use crate::engine::{Command, Owner};
+
+/// A lease that the broker has not settled.
+#[derive(Debug)]
+pub(super) struct Held {
+    pub(super) lease: Lease,
+    /// Every message of results so far.
+    pub(super) delivered: Vec<Vec<Delivery>>,
+    /// The bytes of output in them.
+    pub(super) result_bytes: u64,
+    /// The tasks that they finish.
+    computed: usize,
+}
+
+impl Worker {
+    pub(super) fn take(&mut self, lease: Lease) {
+        let (id, device, plan) = (lease.id, lease.device, lease.plan);
+        if device >= self.lanes.len() || self.leases.contains_key(&id) {
+            return;
+        }
+        let verdict = self.vet(&lease);
+        self.leases.insert(
+            id,
+            Held { lease: lease.clone(), delivered: Vec::new(), result_bytes: 0, computed: 0 },
+        );
+        let brief = match verdict {
+            Ok(brief) => brief,
+            Err(why) => return self.abandon(id, why),
+        };
+        let buffers =
+            || brief.plan.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_sent());
+        if !self.lanes[device].loaded.contains(&plan) {
+            // The new plan may need the memory of those that have nothing left to run.
+            for idle in self.lanes[device].loaded.clone() {
+                if self.waiting_on(device, idle).is_empty() {
+                    self.unload(device, idle);
+                }
+            }
+            self.lanes[device].loaded.insert(plan);
+            self.command(device, Command::Load(brief.clone()));
+            for (index, buffer) in buffers().filter(|(_, buffer)| buffer.role == Role::Shared) {
+                self.fetches.add((device, plan, Owner::Shared(plan)), index, 0..buffer.bytes);
+            }
+        }
+        for (index, buffer) in buffers().filter(|(_, buffer)| buffer.role != Role::Shared) {
+            for bytes in [buffer.header(), buffer.body(&lease.items)] {
+                self.fetches.add((device, plan, Owner::Lease(id)), index, bytes);
+            }
+        }
+        self.lanes[device].waiting.push_back(id);
+        self.command(device, Command::Open(lease));
+    }
+
+    /// The brief for a lease that the device can afford. A volunteer does not trust its broker to
+    /// keep within the memory that was lent.
+    fn vet(&self, lease: &Lease) -> Result<Arc<Brief>, Abandonment> {
+        let lane = &self.lanes[lease.device];
+        let has_room = lane.health != Health::Gone && lane.waiting.len() < DEVICE_LEASES;
+        let brief =
+            self.briefs.get(&lease.plan).filter(|_| has_room).ok_or(Abandonment::Returned)?;
+        let plan = &brief.plan;
+        let needs = plan.needs(lease.task_size);
+        lane.profile.meets(&needs).map_err(|mismatch| Abandonment::Failed(mismatch.to_string()))?;
+        let tasks = lease.tasks().take(LEASE_TASKS as usize + 1).count() as u64;
+        let bytes = lease.memory_bytes(plan).saturating_add(plan.shared_bytes());
+        if lease.task_size == 0
+            || !(1..=LEASE_TASKS).contains(&tasks)
+            || lease.items.end > plan.items()
+            || bytes > lane.profile.memory_bytes
+        {
+            return Err(Abandonment::Failed("the lease does not fit its plan".into()));
+        }
+        let ahead = lane.waiting.iter().map(|id| &self.leases[id].lease);
+        let ahead = ahead.map(|lease| lease.memory_bytes(&self.briefs[&lease.plan].plan));
+        if ahead.fold(bytes, u64::saturating_add) > lane.profile.memory_bytes {
+            return Err(Abandonment::Returned);
+        }
+        Ok(brief.clone())
+    }
+
+    pub(super) fn feed(&mut self, want: Want, bytes: Option<Bytes>) {
+        let Want { device, owner, slice, .. } = want;
+        let (buffer, offset) = (slice.buffer, slice.bytes.start);
+        match (bytes.filter(|bytes| bytes.len() as u64 == slice.size()), owner) {
+            (Some(bytes), _) => {
+                self.command(device, Command::Data { owner, buffer, offset, bytes })
+            }
+            (None, Owner::Lease(lease)) => self.abandon(lease, Abandonment::Returned),
+            (None, Owner::Shared(plan)) => {
+                for lease in self.waiting_on(device, plan) {
+                    self.abandon(lease, Abandonment::Returned);
+                }
+                self.unload(device, plan);
+            }
+        }
+    }
+
+    pub(super) fn deliver(&mut self, lease: LeaseId, steps: Vec<Delivery>) {
+        let Some(held) = self.leases.get_mut(&lease) else { return };
+        let finished = steps.iter().filter(|step| step.is_result()).count();
+        let tasks = held.lease.tasks().skip(held.computed).take(finished);
+        let items = tasks.map(|task| task.end - task.start).sum();
+        held.computed += finished;
+        for step in &steps {
+            held.result_bytes += if let Delivery::Part(blob) = step { blob.size() } else { 0 };
+        }
+        held.delivered.push(steps.clone());
+        self.send(FromWorker::Deliver(lease, steps));
+        if items > 0 {
+            self.tell(Event::Computed { items });
+        }
+    }
+
+    pub(super) fn abandon(&mut self, lease: LeaseId, why: Abandonment) {
+        self.close(lease);
+        self.deliver(lease, vec![Delivery::Abandoned(why)]);
+    }
+
+    pub(super) fn settle(&mut self, lease: LeaseId) {
+        self.close(lease);
+        self.leases.remove(&lease);
+    }
+
+    /// Takes a lease out of its device's queue, unless it is past that.
+    fn close(&mut self, lease: LeaseId) {
+        let Some(device) = self.leases.get(&lease).map(|held| held.lease.device) else { return };
+        let waiting = &mut self.lanes[device].waiting;
+        if let Some(position) = waiting.iter().position(|&other| other == lease) {
+            waiting.remove(position);
+            self.fetches.cancel(device, Owner::Lease(lease));
+            self.command(device, Command::Close(lease));
+        }
+    }
+
+    pub(super) fn forget(&mut self, plan: PlanId) {
+        let leases = self.leases.values().filter(|held| held.lease.plan == plan);
+        let leases: Vec<_> = leases.map(|held| held.lease.id).collect();
+        leases.into_iter().for_each(|lease| self.settle(lease));
+        (0..self.lanes.len()).for_each(|device| self.unload(device, plan));
+        self.briefs.remove(&plan);
+    }
+
+    pub(super) fn unload(&mut self, device: DeviceIndex, plan: PlanId) {
+        if self.lanes[device].loaded.remove(&plan) {
+            self.fetches.cancel(device, Owner::Shared(plan));
+            self.command(device, Command::Unload(plan));
+        }
+    }
+
+    pub(super) fn holds(&self, plan: PlanId) -> bool {
+        self.leases.values().any(|held| held.lease.plan == plan)
+    }
+
+    fn waiting_on(&self, device: DeviceIndex, plan: PlanId) -> Vec<LeaseId> {
+        let waiting = self.lanes[device].waiting.iter().copied();
+        waiting.filter(|lease| self.leases[lease].lease.plan == plan).collect()
+    }
+}
