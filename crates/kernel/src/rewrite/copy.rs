@@ -4,14 +4,13 @@
 //! forms it anew, with its checks.
 
 use naga::{
-    AtomicFunction, BinaryOperator, Block, Expression, Function, GatherMode, Handle, LocalVariable,
-    Span, Statement, SwitchCase, TypeInner,
+    AtomicFunction, Block, Expression, Function, GatherMode, Handle, LocalVariable, Span,
+    Statement, SwitchCase, TypeInner,
 };
 
 use super::{
     Effects, Rewriter,
     builder::{Builder, Value},
-    faults::STRAYED,
 };
 use crate::chain::Typed;
 
@@ -104,13 +103,13 @@ impl Copier<'_, '_> {
         self.copies[old.index()] = Some(value);
     }
 
-    fn block(&mut self, old: &Block) -> Block {
+    pub(super) fn block(&mut self, old: &Block) -> Block {
         let outer = self.new.swap_block(Block::new());
         self.statements(old);
         self.new.swap_block(outer)
     }
 
-    fn statements(&mut self, old: &Block) {
+    pub(super) fn statements(&mut self, old: &Block) {
         for (statement, &span) in old.span_iter() {
             match *statement {
                 Statement::Emit(ref range) => range.clone().for_each(|old| self.evaluate(old)),
@@ -191,40 +190,6 @@ impl Copier<'_, '_> {
             }
             Statement::Break | Statement::Continue => old.clone(),
             _ => unreachable!("admission refuses {old:?}"),
-        }
-    }
-
-    fn repeat(&mut self, body: &Block, continuing: &Block, break_if: Option<Handle<Expression>>) {
-        let outer = std::mem::take(&mut self.effects);
-        let mut body = self.block(body);
-        let before = self.new.swap_block(Block::new());
-        self.statements(continuing);
-        let break_if = break_if.map(|condition| self.operand(condition));
-        let continuing = self.new.swap_block(before);
-        let inner = self.effects;
-        self.effects |= outer;
-
-        let fault = self.rewriter.globals.fault;
-        let compare_fault = |new: &mut Builder, op| {
-            let (fault, strayed) = (new.global(fault), new.u32(STRAYED));
-            let fault = new.load(fault);
-            new.binary(fault, op, strayed)
-        };
-        let leave = self.rewriter.leave_loops && !inner.synchronises;
-        if leave && inner.strays {
-            let mut checked = self.new.nested(|new| {
-                let strayed = compare_fault(new, BinaryOperator::GreaterEqual);
-                new.when(strayed, |new| new.push(Statement::Break));
-            });
-            checked.extend_block(body);
-            body = checked;
-        }
-        let repeat = Statement::Loop { body, continuing, break_if };
-        if leave && !inner.strays {
-            let sound = compare_fault(&mut self.new, BinaryOperator::Less);
-            self.new.when(sound, |new| new.push(repeat));
-        } else {
-            self.new.push(repeat);
         }
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! - [`globals`] declares the buffers as a task holds them, and the parameters and the status.
 //! - [`copy`] copies each function, leaving memory to [`access`] and its indices to [`guard`].
+//! - [`loops`] gives an invocation that has left its task's rows a way out of its loops.
 //! - [`entry`] wraps the old entry point in one that supplies the whole job's ids.
 //!
 //! Sizes reach the kernel through its parameters, so the result depends on a plan's roles alone.
@@ -15,10 +16,11 @@ mod entry;
 mod faults;
 mod globals;
 mod guard;
+mod loops;
 
 use std::collections::HashMap;
 
-use naga::{Function, Handle, Module};
+use naga::{Function, GlobalVariable, Handle, Module};
 use pitchin_core::{
     Plan,
     plan::Role,
@@ -26,8 +28,8 @@ use pitchin_core::{
     reflection::{Fault, KernelError},
 };
 
-use self::{faults::Faults, globals::Globals};
-use crate::{Dialect, Kernel, abi::Slot, admit, wgsl};
+use self::{faults::Faults, globals::Globals, loops::Exits};
+use crate::{Dialect, Kernel, abi::Slot, wgsl};
 
 /// A kernel that runs any task of one plan. [`abi`](crate::abi) says how.
 #[derive(Debug)]
@@ -64,8 +66,11 @@ struct Rewriter<'a> {
     globals: Globals,
     faults: Faults,
     effects: HashMap<Handle<Function>, Effects>,
-    /// Whether an invocation that has strayed skips its loops.
-    leave_loops: bool,
+    exits: Exits<'a>,
+    /// The loops that have been copied.
+    loops: usize,
+    /// The workgroup variable that says whether any invocation has strayed, once a loop asks.
+    strayed: Option<Handle<GlobalVariable>>,
 }
 
 /// What a piece of code does, with all that it calls.
@@ -86,12 +91,7 @@ impl std::ops::BitOrAssign for Effects {
 
 pub(crate) fn rewrite(kernel: &Kernel, plan: &Plan) -> Result<Rewritten, KernelError> {
     check(kernel, plan)?;
-    // A stray read gives zero, on which a sound kernel may loop for ever, so an invocation that has
-    // strayed leaves its loops. That makes them non-uniform, which a later barrier may not allow.
-    let cut = plan.buffers.iter().any(|buffer| matches!(buffer.role, Role::Split { .. }));
-    let rewritten = build(kernel, plan, cut);
-    let allowed = !cut || admit::barriers_are_uniform(&rewritten.module);
-    Ok(if allowed { rewritten } else { build(kernel, plan, false) })
+    Ok(loops::with_exits(kernel, plan))
 }
 
 /// Plans come from a broker, which a worker does not trust to have planned for this kernel.
@@ -109,12 +109,13 @@ fn check(kernel: &Kernel, plan: &Plan) -> Result<(), KernelError> {
     if fits { Ok(()) } else { Err(KernelError::new("the plan was made for another kernel")) }
 }
 
-fn build(kernel: &Kernel, plan: &Plan, leave_loops: bool) -> Rewritten {
+fn build(kernel: &Kernel, plan: &Plan, exits: Exits<'_>) -> Rewritten {
     let admitted = &kernel.admitted;
     let mut module = admitted.module.clone();
     let globals = Globals::declare(&mut module, kernel.reflection(), plan);
-    let (faults, effects) = Default::default();
-    let mut rewriter = Rewriter { kernel, plan, module, globals, faults, effects, leave_loops };
+    let (faults, effects, loops, strayed) = Default::default();
+    let mut rewriter =
+        Rewriter { kernel, plan, module, globals, faults, effects, exits, loops, strayed };
 
     for (handle, _) in admitted.module.functions.iter() {
         let (function, effects) = copy::function(&mut rewriter, admitted.function(handle));
