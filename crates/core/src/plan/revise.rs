@@ -24,7 +24,7 @@ impl Plan {
 
     /// Takes in a fault that a task met in the kernel called `kernel_name`.
     pub fn revise(&mut self, kernel_name: &str, fault: Fault) -> Revision {
-        let place = format!("{kernel_name}:{}", fault.line);
+        let (place, items) = (format!("{kernel_name}:{}", fault.line), self.items());
         match (fault.kind, fault.buffer.and_then(|index| self.buffers.get_mut(index))) {
             (FaultKind::DroppedWrite, buffer) => {
                 let array = buffer.map_or("an array".into(), |buffer| format!("`{}`", buffer.name));
@@ -49,6 +49,14 @@ impl Plan {
             (FaultKind::StrayWritten, Some(buffer))
                 if matches!(buffer.role, Role::Split { written: true, .. }) =>
             {
+                // Sizes alone cannot always tell rows by invocation from rows by workgroup.
+                let rows_per_item = buffer.rows.len / items.max(1);
+                let by_workgroup = Role::Split { rows_per_item, written: true };
+                let is_even = rows_per_item * items == buffer.rows.len;
+                if is_even && !buffer.guessed && buffer.role != by_workgroup {
+                    buffer.role = by_workgroup;
+                    return Revision::Restart;
+                }
                 let name = buffer.name.clone();
                 self.join(&format!("{place}: `{name}` is written, and used outside a task's rows"));
                 Revision::Restart
