@@ -44,6 +44,10 @@ pub(crate) async fn connect(
             Some(rustls::Error::InvalidCertificate(_)) if fingerprint.is_some() => {
                 Error::Untrusted("the broker's certificate is not the one in the link".into())
             }
+            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
+                let advice = "if the broker made it itself, the end of the link is missing";
+                Error::Untrusted(format!("the broker's certificate is not trusted; {advice}"))
+            }
             Some(rustls::Error::InvalidCertificate(cause)) => {
                 Error::Untrusted(format!("the broker's certificate is not trusted: {cause}"))
             }
