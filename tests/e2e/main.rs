@@ -1,0 +1,14 @@
+//! Runs the `pitchin` binary and real browser tabs as a user would. Nothing here asserts on time:
+//! a test waits for an event, or holds a connection at a known point with a relay.
+
+#![cfg(unix)]
+
+mod bad_input;
+mod bad_peers;
+mod crashes;
+mod equivalence;
+mod grid;
+mod harness;
+mod main_job;
+mod sizes;
+mod verdicts;
