@@ -4,6 +4,8 @@
 //! - `store` keeps what must survive a crash, in SQLite and in blob files.
 //! - [`Server`] puts sockets in front of the two.
 
+#[cfg(test)]
+mod fixtures;
 pub mod record;
 mod server;
 pub mod state;

@@ -18,7 +18,7 @@ use super::{
 };
 
 /// Work meets room from either side: a job that gains work is offered to the vacant devices, and a
-/// device that gains room looks through the ready jobs. Neither looks at all jobs or all devices.
+/// device that gains room looks through the ready jobs, up to the first that suits it.
 impl Broker {
     /// Spreads a job's free items, a lease to each vacant device before a second to any.
     pub(super) fn offer(&mut self, id: JobId, now: Instant) {

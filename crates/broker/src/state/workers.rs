@@ -105,7 +105,7 @@ impl Broker {
         self.evict(&devices)
     }
 
-    /// Whether one of the worker's leases needs these bytes, which shows that it is making progress.
+    /// Whether one of the worker's leases needs these bytes, which may show its progress.
     fn may_read(&mut self, peer: PeerId, plan: PlanId, slice: &Slice, now: Instant) -> bool {
         let Some(job) = Self::running(&mut self.jobs, plan) else { return false };
         let buffer = job.plan().buffers.get(slice.buffer).filter(|buffer| buffer.is_sent());

@@ -1,0 +1,100 @@
+//! One described kernel, jobs on it and a device for it, for the tests of the state and the store.
+
+use pitchin_core::{
+    JobSpec, Plan, Profile, Program, Reflection,
+    fold::{Fold, FoldOp},
+    id::{BufferIndex, JobId},
+    job::BufferSpec,
+    layout::{Scalar, Type},
+    limits::DEFAULT_TIMEOUT,
+    profile::{Kind, Limits},
+    reflection::{Binding, Usage},
+};
+
+use crate::record::Unfinished;
+
+/// An input with a row for each item.
+pub(crate) const XS: BufferIndex = 0;
+/// An output with a row for each item.
+pub(crate) const YS: BufferIndex = 1;
+/// One word that every task reads.
+pub(crate) const SCALE: BufferIndex = 2;
+/// One word that every task adds to.
+pub(crate) const TOTAL: BufferIndex = 3;
+
+/// A kernel with one invocation to a workgroup, and rows of `stride` bytes.
+pub(crate) fn kernel(stride: u32) -> Reflection {
+    let word = Type::Scalar(Scalar::U32);
+    let rows = Type::Array { element: Box::new(word.clone()), len: None, stride };
+    let sum = Fold { offset: 0, arrays: Vec::new(), op: FoldOp::Add, signed: false };
+    let binding = |name: &str, ty: &Type, written, folds| Binding {
+        name: name.into(),
+        uniform: false,
+        ty: ty.clone(),
+        usage: Usage { used: true, written, folds, ..Usage::default() },
+    };
+    Reflection {
+        entry: "main".into(),
+        workgroup_size: [1; 3],
+        one_dimensional: true,
+        features: Default::default(),
+        workgroup_bytes: 0,
+        bindings: vec![
+            binding("xs", &rows, None, None),
+            binding("ys", &rows, Some(7), None),
+            binding("scale", &word, None, None),
+            binding("total", &word, Some(8), Some(vec![sum])),
+        ],
+        overrides: Vec::new(),
+    }
+}
+
+/// A job of `items` items that asks for `ys` alone.
+pub(crate) fn spec(items: u64) -> JobSpec {
+    let input = |shape| BufferSpec { shape, input: true, output: false };
+    let output = BufferSpec { output: true, ..BufferSpec::default() };
+    let buffers = [("xs", input(Some(vec![items]))), ("ys", output), ("scale", input(None))];
+    JobSpec {
+        program: Program { name: "k.wgsl".into(), ..Program::default() },
+        grid: None,
+        buffers: buffers.map(|(name, buffer)| (name.into(), buffer)).into(),
+        task_size: None,
+        timeout: DEFAULT_TIMEOUT,
+    }
+}
+
+/// A job that also gives `total` a starting value, and asks for it.
+pub(crate) fn spec_with_total(items: u64) -> JobSpec {
+    let mut spec = spec(items);
+    spec.buffers.insert("total".into(), BufferSpec { shape: None, input: true, output: true });
+    spec
+}
+
+/// A job whose inputs are all in the store, and which has no result yet.
+pub(crate) fn uploaded(id: JobId, spec: JobSpec, kernel: &Reflection) -> Unfinished {
+    let plan = Plan::new(&spec, kernel).unwrap();
+    let (uploaded, done, contributions) = (plan.upload_bytes(), [].into(), [].into());
+    Unfinished { id, spec, plan, revision: 0, uploaded, done, tasks: 0, contributions }
+}
+
+/// A device whose first lease has ten items, if the job is large enough.
+pub(crate) fn profile() -> Profile {
+    Profile {
+        name: "gpu".into(),
+        kind: Kind::Gpu,
+        vendor: "acme".into(),
+        backend: "vulkan".into(),
+        features: Default::default(),
+        limits: Limits {
+            storage_buffers: 8,
+            uniform_buffers: 12,
+            storage_bytes: 128 << 20,
+            uniform_bytes: 64 << 10,
+            workgroup_bytes: 16 << 10,
+            workgroup_invocations: 256,
+            workgroup_size: [256, 256, 64],
+        },
+        memory_bytes: 1 << 30,
+        ops_per_second: 4e6,
+    }
+}

@@ -1,1 +1,0 @@
-//! The broker against scripted peers.
