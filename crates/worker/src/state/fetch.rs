@@ -64,7 +64,9 @@ impl Fetches {
     pub(super) fn cancel(&mut self, device: DeviceIndex, owner: Owner) {
         let cancelled = |want: &Want| (want.device, want.owner) == (device, owner);
         self.unasked.retain(|want| !cancelled(want));
-        self.asked.iter_mut().for_each(|(_, want)| drop(want.take_if(|want| cancelled(want))));
+        for (_, want) in &mut self.asked {
+            want.take_if(|want| cancelled(want));
+        }
     }
 
     /// The connection is gone, and its answers with it.

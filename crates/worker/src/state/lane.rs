@@ -78,7 +78,7 @@ impl Lane {
         }
     }
 
-    /// Ends a lease, and rests for as long as keeps the device busy `intensity` percent of the time.
+    /// Ends a lease, and rests so that the device is busy `intensity` percent of the time.
     pub(super) fn over(&mut self, lease: LeaseId, intensity: u8, now: Instant) {
         if self.running.front().is_some_and(|first| first.lease == lease) {
             let busy = now.saturating_duration_since(std::mem::replace(&mut self.since, now));

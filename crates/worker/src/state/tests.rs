@@ -1,1 +1,0 @@
-//! The worker against a scripted broker and engine.
