@@ -287,6 +287,15 @@ fn a_stray_access_to_a_written_buffer_starts_again_in_one_piece_from_the_same_up
 }
 
 #[test]
+fn rows_that_also_divide_among_workgroups_are_tried_that_way_once() {
+    let mut plan = map(1000).writes("out", &[16 * 62]).plan();
+    for role in [split(62, true), Role::Whole] {
+        assert_eq!(revise(&mut plan, FaultKind::StrayWritten, 2), Revision::Restart);
+        assert_eq!(plan.buffers[2].role, role);
+    }
+}
+
+#[test]
 fn indexing_past_a_guess_fails_with_the_line_and_the_remedy() {
     let Revision::Fail(reason) = revise(&mut map(1000).plan(), FaultKind::PastGuess, 1) else {
         panic!("the job goes on");
