@@ -12,7 +12,7 @@ fn points(file: Vec<u8>) -> Job {
 }
 
 #[test]
-fn a_bad_job_is_refused() {
+fn a_bad_job_assert_refused() {
     let good = || npy::encode("|u1", &[100, 3], &[0; 300]);
     let faulty = |body| Job::new(kernel(POINTS, body)).args("--grid 1").output("points");
     // The bad value is in the third blob, so the broker has taken some of the job by then.
@@ -57,7 +57,7 @@ fn mistyped(link: &str, from_end: usize) -> String {
     link
 }
 
-fn is_refused(link: &str, words: &[&str]) {
+fn assert_refused(link: &str, words: &[&str]) {
     let job = Job::collatz(10);
     job.finish(job.start(link)).fails(2, words);
     Worker::launch(link, "stranger", Device::Gpu).process.finish().fails(2, words);
@@ -67,9 +67,9 @@ fn is_refused(link: &str, words: &[&str]) {
 fn a_link_grants_only_what_it_is_for() {
     let pool = Pool::native(Device::Gpu);
     let Broker { admin, invite, .. } = &pool.broker;
-    is_refused(&mistyped(admin, 1), &["token is wrong"]);
-    is_refused(&admin[..admin.len() - 3], &["cut short"]);
-    is_refused(admin.split_once('#').unwrap().0, &["no token"]);
+    assert_refused(&mistyped(admin, 1), &["token is wrong"]);
+    assert_refused(&admin[..admin.len() - 3], &["cut short"]);
+    assert_refused(admin.split_once('#').unwrap().0, &["no token"]);
 
     let job = Job::collatz(10);
     job.finish(job.start(invite)).fails(2, &["invite link", "admin link"]);
@@ -82,8 +82,8 @@ fn a_link_grants_only_what_it_is_for() {
 fn a_broker_on_the_network_is_known_by_its_certificate() {
     let mut broker = Broker::listening("0.0.0.0:0");
     assert!(broker.admin.starts_with("https://"), "{}", broker.admin);
-    is_refused(&mistyped(&broker.admin, 1), &["certificate is not the one in the link"]);
-    is_refused(broker.admin.rsplit_once('.').unwrap().0, &["not trusted", "end of the link"]);
+    assert_refused(&mistyped(&broker.admin, 1), &["certificate is not the one in the link"]);
+    assert_refused(broker.admin.rsplit_once('.').unwrap().0, &["not trusted", "end of the link"]);
 
     broker.crash_and_restart();
     for secret in ["secret", "tls-key.der"] {
@@ -95,7 +95,7 @@ fn a_broker_on_the_network_is_known_by_its_certificate() {
 }
 
 #[test]
-fn a_second_broker_on_one_folder_or_one_port_is_refused() {
+fn a_second_broker_on_one_folder_or_one_port_assert_refused() {
     let (broker, other) = (Broker::start(), tempfile::tempdir().unwrap());
     let mut same_folder = pitchin("serve --listen 127.0.0.1:0 --data");
     Process::start(same_folder.arg(broker.data.path())).finish().fails(1, &["another broker"]);

@@ -46,7 +46,7 @@ impl Peer {
     }
 
     #[track_caller]
-    fn is_refused(mut self, cause: Cause, words: &str) {
+    fn await_refusal(mut self, cause: Cause, words: &str) {
         let refusal: Refusal = loop {
             let bytes = self.receive();
             match self.1 {
@@ -94,7 +94,7 @@ fn malformed_frames_are_refused_before_and_after_the_greeting() {
     each(cases, |(stage, (words, cause, offend))| {
         let mut peer = Peer::connect(&pool.broker, stage);
         offend(&mut peer);
-        peer.is_refused(cause, words);
+        peer.await_refusal(cause, words);
     });
     pool.runs_a_job();
 }
@@ -104,7 +104,7 @@ fn peers_of_different_versions_refuse_each_other() {
     let pool = Pool::native(Device::Gpu);
     let mut peer = Peer::connect(&pool.broker, None);
     peer.send(vec![99; 100]);
-    peer.is_refused(Cause::Version, "version 99");
+    peer.await_refusal(Cause::Version, "version 99");
     pool.runs_a_job();
 
     let newer = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -138,7 +138,7 @@ fn the_broker_does_not_trust_a_submitter_to_have_checked_its_kernel() {
         let spec = JobSpec { program, grid, buffers, task_size: None, timeout: DEFAULT_TIMEOUT };
         let mut peer = Peer::connect(&pool.broker, Some(Purpose::Submit));
         peer.send(wire::encode(&FromSubmitter::Submit(JobId(1), Box::new(spec))));
-        peer.is_refused(Cause::Input, words);
+        peer.await_refusal(Cause::Input, words);
     }
     pool.runs_a_job();
 }

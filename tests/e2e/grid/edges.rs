@@ -142,7 +142,7 @@ pub(super) fn a_sum_that_wraps_gets_a_notice(pool: &Pool) {
     }
 }
 
-pub(super) fn division_by_a_named_zero_is_left_to_run_time(pool: &Pool) {
+pub(super) fn division_by_zero_and_long_shifts_are_defined(pool: &Pool) {
     let body = "let zero = id.y; var zeroes = vec2(0i); let wide = 33 + zero;
         out[i] = i / zero + i % zero + u32((vec2(7i) / zeroes).x) + (1u << wide);";
     let job = Job::new(kernel(OUT, body)).args("--grid 100").output("out");

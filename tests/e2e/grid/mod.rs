@@ -17,7 +17,7 @@ on_every_device!(
     atomics_past_the_end_find_zero_and_do_nothing,
     a_dropped_write_gets_a_notice_with_its_line,
     a_sum_that_wraps_gets_a_notice,
-    division_by_a_named_zero_is_left_to_run_time,
+    division_by_zero_and_long_shifts_are_defined,
     subgroups_work,
     a_guessed_output_has_the_shape_of_the_grid_reversed,
     an_index_past_a_guessed_shape_fails_the_job,
