@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
 use pitchin_core::Profile;
-use pitchin_kernel::Rewritten;
+use pitchin_kernel::{Rewritten, Target};
 
 /// A processor that runs rewritten kernels. Dropping a buffer or a program frees it.
 pub trait Device: 'static {
@@ -14,6 +14,9 @@ pub trait Device: 'static {
     type Program;
     /// Memory on the device.
     type Buffer;
+
+    /// What its kernels are rewritten for.
+    const TARGET: Target;
 
     /// What the device can do. The runner fills in its memory and its speed.
     fn profile(&self) -> Profile;

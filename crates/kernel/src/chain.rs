@@ -9,7 +9,7 @@ use naga::{
 };
 use pitchin_core::layout::Type;
 
-use crate::admit::Admitted;
+use crate::admit::{Admitted, ir};
 
 /// A function with what validation found out about it.
 #[derive(Clone, Copy)]
@@ -116,18 +116,7 @@ impl<'a> Typed<'a> {
         fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a Statement, Span)) {
             for (statement, span) in block.span_iter() {
                 visit(statement, *span);
-                match statement {
-                    Statement::Block(inner) => walk(inner, visit),
-                    Statement::If { accept: first, reject: second, .. }
-                    | Statement::Loop { body: first, continuing: second, .. } => {
-                        walk(first, visit);
-                        walk(second, visit);
-                    }
-                    Statement::Switch { cases, .. } => {
-                        cases.iter().for_each(|case| walk(&case.body, visit));
-                    }
-                    _ => {}
-                }
+                ir::blocks(statement).into_iter().for_each(|inner| walk(inner, visit));
             }
         }
         walk(&self.function.body, &mut visit);

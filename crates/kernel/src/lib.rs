@@ -10,14 +10,19 @@
 pub mod abi;
 mod admit;
 mod chain;
+mod lower;
 mod reflect;
 mod rewrite;
+pub mod simd;
 mod wgsl;
 
 use pitchin_core::{Plan, Program, Reflection, reflection::KernelError};
 
 use crate::admit::{Admitted, Lines};
-pub use crate::{rewrite::Rewritten, wgsl::Dialect};
+pub use crate::{
+    rewrite::{Rewritten, Target},
+    wgsl::Dialect,
+};
 
 /// A stack that is deep enough for every kernel within the limits.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -44,7 +49,7 @@ impl Kernel {
     }
 
     /// Rewrites the kernel for the tasks of `plan`.
-    pub fn rewrite(&self, plan: &Plan) -> Result<Rewritten, KernelError> {
-        rewrite::rewrite(self, plan)
+    pub fn rewrite(&self, plan: &Plan, target: Target) -> Result<Rewritten, KernelError> {
+        rewrite::rewrite(self, plan, target)
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use futures::future::LocalBoxFuture;
 use pitchin_core::Profile;
 use pitchin_kernel::{
-    Rewritten,
+    Rewritten, Target,
     abi::{self, Access, Slot},
 };
 
@@ -135,6 +135,8 @@ impl Gpu {
 impl Device for Gpu {
     type Program = Program;
     type Buffer = Buffer;
+
+    const TARGET: Target = Target::Wgsl;
 
     fn profile(&self) -> Profile {
         self.profile.clone()

@@ -114,7 +114,7 @@ impl<D: Device> Runner<D> {
 
     /// Compiles `kernel` for `plan`, and makes room for the shared buffers.
     pub async fn load(&mut self, kernel: &Kernel, plan: Arc<Plan>) -> Result<Rc<Job<D>>, RunError> {
-        let kernel = kernel.rewrite(&plan)?;
+        let kernel = kernel.rewrite(&plan, D::TARGET)?;
         let program = self.device.compile(&kernel).await?;
         let is_shared = |(_, buffer): &(_, &Buffer)| buffer.role == Role::Shared;
         let shared = plan.buffers.iter().enumerate().filter(is_shared).map(|(index, buffer)| {

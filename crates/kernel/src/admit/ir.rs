@@ -14,7 +14,7 @@ pub(super) fn functions(module: &Module) -> impl Iterator<Item = &Function> {
 }
 
 /// The blocks directly inside `statement`.
-pub(super) fn blocks(statement: &Statement) -> Vec<&Block> {
+pub(crate) fn blocks(statement: &Statement) -> Vec<&Block> {
     match statement {
         Statement::Block(block) => vec![block],
         Statement::If { accept, reject, .. } => vec![accept, reject],

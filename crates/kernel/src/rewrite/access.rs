@@ -21,9 +21,18 @@ impl Copier<'_, '_> {
         ty: &TypeResolution,
         span: Span,
     ) -> Value {
-        let Checked { pointer, valid } = self.check(pointer, Intent::Read, span);
-        let value = self.new.load(pointer);
-        self.or_zero(value, valid, ty)
+        let intent = if self.rewriter.halt.is_some() { Intent::ReadIfValid } else { Intent::Read };
+        match (self.check(pointer, intent, span), intent) {
+            (Checked { pointer, valid: Some(valid) }, Intent::ReadIfValid) => {
+                let ty = self.handle_of(ty);
+                let zero = self.new.leaf(Expression::ZeroValue(ty));
+                self.either(valid, ty, zero, |new| new.load(pointer))
+            }
+            (Checked { pointer, valid }, _) => {
+                let value = self.new.load(pointer);
+                self.or_zero(value, valid, ty)
+            }
+        }
     }
 
     pub(super) fn store(&mut self, pointer: Handle<Expression>, value: Value, span: Span) {

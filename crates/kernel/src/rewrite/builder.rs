@@ -91,6 +91,13 @@ impl Builder {
         self.leaf(Expression::GlobalVariable(global))
     }
 
+    /// The pointer to one word of the status, which is the first member of `status`.
+    pub(super) fn status_word(&mut self, status: Handle<GlobalVariable>, index: u32) -> Value {
+        let base = self.global(status);
+        let base = self.place(Expression::AccessIndex { base, index: 0 });
+        self.place(Expression::AccessIndex { base, index })
+    }
+
     /// Declares a variable, and returns the pointer to it.
     pub(super) fn local(&mut self, ty: Handle<Type>) -> Value {
         let variable = LocalVariable { name: Some("checked".into()), ty, init: None };

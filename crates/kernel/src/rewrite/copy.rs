@@ -94,7 +94,12 @@ impl Copier<'_, '_> {
 
     /// Copies the expression that stands for a statement's result.
     pub(super) fn result(&mut self, old: Handle<Expression>) -> Value {
-        let copy = self.new.leaf(self.old.function.expressions[old].clone());
+        let copy = self.new.leaf(match self.old.function.expressions[old] {
+            Expression::CallResult(function) => {
+                Expression::CallResult(self.rewriter.functions[&function].0)
+            }
+            ref other => other.clone(),
+        });
         *self.copies[old.index()].insert(copy)
     }
 
@@ -132,7 +137,8 @@ impl Copier<'_, '_> {
                     self.uniform_load(pointer, result, span);
                 }
                 Statement::Call { function, ref arguments, result } => {
-                    self.effects |= self.rewriter.effects[&function];
+                    let (function, effects) = self.rewriter.functions[&function];
+                    self.effects |= effects;
                     self.call(function, arguments, result, span);
                 }
                 ref other => {

@@ -2,7 +2,8 @@
 
 use naga::{
     AtomicFunction, BinaryOperator as Op, Binding, BuiltIn, Expression, Function, FunctionArgument,
-    Handle, RelationalFunction, Scalar, Span, Statement, Type, TypeInner, VectorSize,
+    GlobalVariable, Handle, RelationalFunction, Scalar, Span, Statement, Type, TypeInner,
+    VectorSize,
 };
 
 use super::{
@@ -73,7 +74,7 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
     let (fault, one, strayed) = (new.load(fault), new.u32(1), new.u32(STRAYED));
     let least = new.select(inside, one, strayed);
     let faulted = new.binary(fault, Op::GreaterEqual, least);
-    let status = new.global(rewriter.globals.status);
+    let status = rewriter.globals.status;
     entry.report(faulted, status, Status::FAULT_WORD, AtomicFunction::Max, fault);
 
     // The first invocation of the dispatch's last workgroup leaves the mark.
@@ -118,15 +119,14 @@ impl Entry {
     fn report(
         &mut self,
         condition: Value,
-        status: Value,
+        status: Handle<GlobalVariable>,
         index: u32,
         fun: AtomicFunction,
         value: Value,
     ) {
         let ty = self.word;
         self.new.when(condition, |new| {
-            let base = new.place(Expression::AccessIndex { base: status, index: 0 });
-            let pointer = new.place(Expression::AccessIndex { base, index });
+            let pointer = new.status_word(status, index);
             let result = Some(new.leaf(Expression::AtomicResult { ty, comparison: false }));
             new.push(Statement::Atomic { pointer, fun, value, result });
         });

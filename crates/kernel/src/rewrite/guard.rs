@@ -1,16 +1,23 @@
 //! Forms pointers whose every doubtful index is checked. An index into a split buffer is also moved
 //! into the task's rows. Failed checks that the host must hear of raise the invocation's fault.
 
-use naga::{BinaryOperator, Expression, Handle, MathFunction, Scalar, ScalarKind, Span};
+use naga::{
+    BinaryOperator, Block, Expression, Handle, MathFunction, Scalar, ScalarKind, Span, Statement,
+};
 use pitchin_core::{
     id::BufferIndex,
     plan::Role,
     reflection::{Fault, FaultKind},
 };
 
-use super::{bounds, builder::Value, copy::Copier, globals::Hosting};
+use super::{
+    Rewriter, bounds,
+    builder::{Builder, Value},
+    copy::Copier,
+    globals::Hosting,
+};
 use crate::{
-    abi::{Extent, Parameter},
+    abi::{Extent, Parameter, Status},
     chain::{Index, Reach, Step},
 };
 
@@ -18,7 +25,8 @@ use crate::{
 pub(super) enum Intent {
     /// The access happens even if its check fails, so its indices are made safe.
     Read,
-    /// The access happens only if its check passes.
+    /// These two happen only if their check passes.
+    ReadIfValid,
     Write,
 }
 
@@ -66,8 +74,7 @@ impl Copier<'_, '_> {
             valid = self.both(valid, in_range);
         }
         if let Some(in_range) = droppable.filter(|_| intent == Intent::Write) {
-            let dropped = self.code(Some(fault(FaultKind::DroppedWrite)));
-            self.raise_unless(in_range, dropped);
+            self.raise_unless(in_range, Some(fault(FaultKind::DroppedWrite)), None);
         }
         Checked { pointer, valid }
     }
@@ -90,7 +97,7 @@ impl Copier<'_, '_> {
         let past_end = match intent {
             _ if planned.guessed => Some(FaultKind::PastGuess),
             Intent::Write => Some(FaultKind::DroppedWrite),
-            Intent::Read => None,
+            Intent::Read | Intent::ReadIfValid => None,
         };
         let stray = match planned.role {
             Role::Split { written: true, .. } => Some(FaultKind::StrayWritten),
@@ -100,20 +107,15 @@ impl Copier<'_, '_> {
         let index = self.unsigned(index, planned.rows.len);
         let total = self.extent(buffer, Extent::Total);
         let exists = self.new.binary(index, BinaryOperator::Less, total);
-        let mut code = self.code(past_end.map(&fault));
         let (mut row, mut held) = (index, exists);
-        if let Some(stray) = stray {
+        if stray.is_some() {
             self.effects.strays = true;
             let (first, rows) =
                 (self.extent(buffer, Extent::First), self.extent(buffer, Extent::Held));
             row = self.new.binary(index, BinaryOperator::Subtract, first);
             held = self.new.binary(row, BinaryOperator::Less, rows);
-            let stray = self.code(Some(fault(stray)));
-            code = self.new.select(exists, stray, code);
         }
-        if stray.or(past_end).is_some() {
-            self.raise_unless(held, code);
-        }
+        self.raise_unless(held, past_end.map(&fault), stray.map(|kind| (exists, fault(kind))));
         (self.safe(row, held, intent), held)
     }
 
@@ -172,7 +174,7 @@ impl Copier<'_, '_> {
     }
 
     fn safe(&mut self, index: Value, in_range: Value, intent: Intent) -> Value {
-        if intent == Intent::Write {
+        if intent != Intent::Read {
             return index;
         }
         let first = self.new.u32(0);
@@ -192,18 +194,44 @@ impl Copier<'_, '_> {
         }
     }
 
-    fn code(&mut self, fault: Option<Fault>) -> Value {
-        let code = fault.map_or(0, |fault| self.rewriter.faults.code(fault));
-        self.new.u32(code)
-    }
-
-    /// Raises the invocation's fault to `code`, without a branch.
-    fn raise_unless(&mut self, fine: Value, code: Value) {
-        let (fault, none) = (self.new.global(self.rewriter.globals.fault), self.new.u32(0));
-        let (arg, arg1) = (self.new.load(fault), Some(self.new.select(fine, none, code)));
-        let gravest =
-            Expression::Math { fun: MathFunction::Max, arg, arg1, arg2: None, arg3: None };
-        let gravest = self.new.value(gravest);
-        self.new.store(fault, gravest);
+    /// Unless `fine`, raises the invocation's fault: to `stray` if its condition holds, and else to
+    /// `past_end`.
+    fn raise_unless(
+        &mut self,
+        fine: Value,
+        past_end: Option<Fault>,
+        stray: Option<(Value, Fault)>,
+    ) {
+        if past_end.is_none() && stray.is_none() {
+            return;
+        }
+        let (Rewriter { faults, globals, halt, .. }, new) = (&mut *self.rewriter, &mut self.new);
+        let past_end = past_end.map(|fault| new.u32(faults.code(fault)));
+        let stray = stray.map(|(exists, fault)| (exists, new.u32(faults.code(fault))));
+        let raise = |new: &mut Builder, code| {
+            let fault = new.global(globals.fault);
+            let (fun, arg, arg1) = (MathFunction::Max, new.load(fault), Some(code));
+            let gravest = new.value(Expression::Math { fun, arg, arg1, arg2: None, arg3: None });
+            new.store(fault, gravest);
+        };
+        let Some(function) = *halt else {
+            let none = new.u32(0);
+            let past_end = past_end.unwrap_or(none);
+            let code =
+                stray.map_or(past_end, |(exists, stray)| new.select(exists, stray, past_end));
+            let code = new.select(fine, none, code);
+            return raise(new, code);
+        };
+        let reject = new.nested(|new| {
+            if let Some((exists, code)) = stray {
+                new.when(exists, |new| {
+                    let word = new.status_word(globals.status, Status::FAULT_WORD);
+                    new.store(word, code);
+                    new.push(Statement::Call { function, arguments: Vec::new(), result: None });
+                });
+            }
+            past_end.into_iter().for_each(|code| raise(new, code));
+        });
+        new.push(Statement::If { condition: fine, accept: Block::new(), reject });
     }
 }

@@ -7,7 +7,7 @@ use naga::{
 };
 use pitchin_core::{Plan, plan::Role};
 
-use super::{Rewritten, build, builder::Value, copy::Copier, faults::STRAYED, globals};
+use super::{Rewritten, Target, build, builder::Value, copy::Copier, faults::STRAYED, globals};
 use crate::{Kernel, admit::barriers_are_uniform};
 
 /// The rounds of a loop between two looks at whether any of the workgroup has strayed.
@@ -34,7 +34,7 @@ pub(super) type Exits<'a> = &'a dyn Fn(usize, bool) -> Exit;
 /// Rewrites a kernel with a way out of every loop that can have one.
 pub(super) fn with_exits(kernel: &Kernel, plan: &Plan) -> Rewritten {
     if !plan.buffers.iter().any(|buffer| matches!(buffer.role, Role::Split { .. })) {
-        return build(kernel, plan, &|_, _| Exit::Never);
+        return build(kernel, plan, Target::Wgsl, &|_, _| Exit::Never);
     }
     // Leaving together takes a word of workgroup memory, and barriers that slow some devices down.
     let bytes = kernel.admitted.workgroup_bytes;
@@ -42,7 +42,8 @@ pub(super) fn with_exits(kernel: &Kernel, plan: &Plan) -> Rewritten {
     let uniform =
         if has_room && rows_steer_barriers(kernel, plan) { Exit::Together } else { Exit::Never };
     let attempt = |exits: Exits<'_>| {
-        Some(build(kernel, plan, exits)).filter(|built| barriers_are_uniform(&built.module))
+        Some(build(kernel, plan, Target::Wgsl, exits))
+            .filter(|built| barriers_are_uniform(&built.module))
     };
     if let Some(rewritten) = attempt(&|_, waits| if waits { uniform } else { Exit::Alone }) {
         return rewritten;
@@ -64,7 +65,7 @@ pub(super) fn with_exits(kernel: &Kernel, plan: &Plan) -> Rewritten {
             }
         }
     }
-    build(kernel, plan, &|position, _| exits[position])
+    build(kernel, plan, Target::Wgsl, &|position, _| exits[position])
 }
 
 /// Whether what a split buffer holds may decide how often a barrier is reached.

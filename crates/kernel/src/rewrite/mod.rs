@@ -20,7 +20,7 @@ mod loops;
 
 use std::collections::HashMap;
 
-use naga::{Function, GlobalVariable, Handle, Module};
+use naga::{Function, GlobalVariable, Handle, Module, Span};
 use pitchin_core::{
     Plan,
     plan::Role,
@@ -28,13 +28,32 @@ use pitchin_core::{
     reflection::{Fault, KernelError},
 };
 
-use self::{faults::Faults, globals::Globals, loops::Exits};
-use crate::{Dialect, Kernel, abi::Slot, wgsl};
+use self::{
+    faults::Faults,
+    globals::Globals,
+    loops::{Exit, Exits},
+};
+use crate::{Dialect, Kernel, abi::Slot, lower, simd, wgsl};
+
+/// What will compile a rewritten kernel. The checks are the same for both, in the form that costs
+/// each the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A GPU's driver, from [`Rewritten::wgsl`]. Checks do not branch, and a dispatch runs on after
+    /// an invocation has strayed from its task's rows.
+    Wgsl,
+    /// One of our own back ends, such as [`Rewritten::simd`]. Checks are branches that are seldom
+    /// taken, and straying ends the dispatch at once, without its mark.
+    Lowered,
+}
 
 /// A kernel that runs any task of one plan. [`abi`](crate::abi) says how.
 #[derive(Debug)]
 pub struct Rewritten {
-    module: Module,
+    pub(crate) module: Module,
+    /// The function whose call ends the dispatch, in a kernel for [`Target::Lowered`].
+    pub(crate) halt: Option<Handle<Function>>,
+    pub(crate) fault_variable: Handle<GlobalVariable>,
     features: Features,
     slots: Vec<Slot>,
     faults: Faults,
@@ -51,6 +70,11 @@ impl Rewritten {
         wgsl::write(self.module.clone(), self.features, dialect)
     }
 
+    /// The kernel as WebAssembly with 128-bit SIMD.
+    pub fn simd(&self) -> Result<simd::Module, KernelError> {
+        simd::compile(&lower::lower(self, simd::SUBGROUP_SIZE)?)
+    }
+
     /// The fault that a [status](crate::abi::Status) reports, if any.
     pub fn fault(&self, code: u32) -> Option<Fault> {
         self.faults.get(code)
@@ -61,11 +85,14 @@ impl Rewritten {
 struct Rewriter<'a> {
     kernel: &'a Kernel,
     plan: &'a Plan,
-    /// The new module. It starts as a clone, so types, globals and functions keep their handles.
+    /// The new module. It starts as a clone, so types and globals keep their handles.
     module: Module,
     globals: Globals,
     faults: Faults,
-    effects: HashMap<Handle<Function>, Effects>,
+    /// The copy of each old function.
+    functions: HashMap<Handle<Function>, (Handle<Function>, Effects)>,
+    /// For [`Target::Lowered`], what an invocation calls when it strays.
+    halt: Option<Handle<Function>>,
     exits: Exits<'a>,
     /// The loops that have been copied.
     loops: usize,
@@ -89,9 +116,16 @@ impl std::ops::BitOrAssign for Effects {
     }
 }
 
-pub(crate) fn rewrite(kernel: &Kernel, plan: &Plan) -> Result<Rewritten, KernelError> {
+pub(crate) fn rewrite(
+    kernel: &Kernel,
+    plan: &Plan,
+    target: Target,
+) -> Result<Rewritten, KernelError> {
     check(kernel, plan)?;
-    Ok(loops::with_exits(kernel, plan))
+    Ok(match target {
+        Target::Wgsl => loops::with_exits(kernel, plan),
+        Target::Lowered => build(kernel, plan, target, &|_, _| Exit::Never),
+    })
 }
 
 /// Plans come from a broker, which a worker does not trust to have planned for this kernel.
@@ -109,22 +143,25 @@ fn check(kernel: &Kernel, plan: &Plan) -> Result<(), KernelError> {
     if fits { Ok(()) } else { Err(KernelError::new("the plan was made for another kernel")) }
 }
 
-fn build(kernel: &Kernel, plan: &Plan, exits: Exits<'_>) -> Rewritten {
+fn build(kernel: &Kernel, plan: &Plan, target: Target, exits: Exits<'_>) -> Rewritten {
     let admitted = &kernel.admitted;
     let mut module = admitted.module.clone();
+    module.functions.clear();
     let globals = Globals::declare(&mut module, kernel.reflection(), plan);
-    let (faults, effects, loops, strayed) = Default::default();
+    let halt = (target == Target::Lowered)
+        .then(|| module.functions.append(Function::default(), Span::UNDEFINED));
+    let (faults, functions, loops, strayed) = Default::default();
     let mut rewriter =
-        Rewriter { kernel, plan, module, globals, faults, effects, exits, loops, strayed };
+        Rewriter { kernel, plan, module, globals, faults, functions, halt, exits, loops, strayed };
 
-    for (handle, _) in admitted.module.functions.iter() {
-        let (function, effects) = copy::function(&mut rewriter, admitted.function(handle));
-        rewriter.module.functions[handle] = function;
-        rewriter.effects.insert(handle, effects);
+    for (old, _) in admitted.module.functions.iter() {
+        let (function, effects) = copy::function(&mut rewriter, admitted.function(old));
+        let new = rewriter.module.functions.append(function, Span::UNDEFINED);
+        rewriter.functions.insert(old, (new, effects));
     }
     let (body, effects) = copy::function(&mut rewriter, admitted.entry());
     entry::wrap(&mut rewriter, body, effects);
 
-    let Rewriter { module, globals, faults, .. } = rewriter;
-    Rewritten { module, features: admitted.features, slots: globals.slots, faults }
+    let Rewriter { module, globals: Globals { slots, fault, .. }, faults, .. } = rewriter;
+    Rewritten { module, halt, fault_variable: fault, features: admitted.features, slots, faults }
 }

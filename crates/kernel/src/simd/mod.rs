@@ -1,0 +1,211 @@
+//! Compiles a lowered kernel to WebAssembly with 128-bit SIMD, one invocation to a lane.
+//!
+//! A workgroup runs as *gangs* of neighbouring invocations, each a few vectors wide so that the
+//! processor has independent work to overlap. [`shape`] finds what is the same in all of a gang's
+//! lanes, or steps evenly across them: that stays in scalars, and makes real branches and whole
+//! vector loads. The rest runs under a mask ([`control`]).
+//!
+//! The code from each barrier to the next is a *phase*: a function that runs it for every gang.
+//! Values that cross a barrier wait in the gang's frame.
+//!
+//! The module uses nothing that WebAssembly leaves to the host, and runs workgroups, gangs and
+//! lanes in a fixed order, so its results are the same bits everywhere.
+
+mod control;
+mod emit;
+mod memory;
+mod ops;
+mod shape;
+
+use pitchin_core::{reflection::KernelError, text::Size};
+use wasm_encoder::{
+    BlockType, CodeSection, ConstExpr, DataSection, ElementSection, Elements, ExportKind,
+    ExportSection, Function, FunctionSection, MemorySection, MemoryType, RefType, TableSection,
+    TableType, TypeSection, ValType,
+};
+
+use self::shape::Shapes;
+use crate::lower::ir::Program;
+
+/// A subgroup is one vector.
+pub const SUBGROUP_SIZE: u32 = 4;
+/// The bytes that must exist after every buffer. Lanes that are off may read there, or write back
+/// what they read.
+pub const MARGIN: u32 = WIDEST * LONGEST_STRIDE + 16;
+
+/// The most lanes in a gang.
+const WIDEST: u32 = 16;
+/// Addresses that step further than this from lane to lane are treated as unrelated.
+const LONGEST_STRIDE: u32 = 1024;
+/// What browsers allow in one function: bytes, and locals.
+const FUNCTION_BYTES: usize = 7_654_321;
+const FUNCTION_LOCALS: usize = 50_000;
+/// The code of all phases together.
+const MODULE_BYTES: usize = 32 << 20;
+const PAGE_BYTES: u32 = 64 << 10;
+
+/// What a phase returns when the workgroup is done, or the dispatch is. Otherwise it returns the
+/// number of the next phase, which is one more than that of the barrier before it.
+const DONE: i32 = 0;
+const HALTED: i32 = -1;
+
+/// A compiled kernel. It imports nothing, and exports its `memory` and one function:
+///
+/// `run(slots, x, y, z)` runs a dispatch of that many workgroups. `slots` is the address of a list
+/// of addresses, one for each [slot](crate::Rewritten::slots).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// The WebAssembly.
+    pub bytes: Vec<u8>,
+    /// The memory from this address on is the host's to fill.
+    pub free_memory: u32,
+}
+
+/// Where things are in the module's own part of the memory.
+struct Layout {
+    /// The lanes in a gang.
+    width: u32,
+    invocations: u32,
+    constants: u32,
+    /// For each axis, a table of every invocation's local id.
+    local_ids: [u32; 3],
+    workgroup: u32,
+    frames: u32,
+    /// The bytes from one gang's frame to the next. Without barriers, all gangs use the first.
+    frame_stride: u32,
+}
+
+/// The widest gang that stays within one row of the workgroup, where ids step evenly.
+fn gang_width([x, y, z]: [u32; 3]) -> u32 {
+    let widest: u32 = std::env::var("PITCHIN_W").map_or(8, |w| w.parse().unwrap());
+    let fitting = if y * z == 1 { x.next_power_of_two() } else { 1 << x.trailing_zeros() };
+    fitting.clamp(SUBGROUP_SIZE, widest)
+}
+
+pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
+    let [x, y, z] = program.workgroup_size;
+    let (width, invocations) = (gang_width(program.workgroup_size), x * y * z);
+    let shapes = Shapes::of(program, width);
+    let lanes = invocations.next_multiple_of(width);
+
+    let mut data = program.constants.clone();
+    let local_ids = [(1, x), (x, y), (x * y, z)].map(|(stride, len)| {
+        data.resize(data.len().next_multiple_of(4), 0);
+        let start = MARGIN + 4 * data.len() as u32;
+        data.extend((0..lanes).map(|index| index / stride % len));
+        start
+    });
+    let workgroup = (MARGIN + 4 * data.len() as u32).next_multiple_of(64);
+    let frames = (workgroup + program.workgroup_bytes).next_multiple_of(64);
+    let gangs = if program.barriers > 0 { lanes / width } else { 1 };
+    let end = u64::from(frames) + u64::from(gangs) * shapes.frame_bytes + u64::from(MARGIN);
+    let too_large =
+        |what| KernelError::new(format!("the kernel is too large for a CPU: it needs {what}"));
+    let free_memory = u32::try_from(end).ok().filter(|&end| end <= 1 << 28);
+    let free_memory =
+        free_memory.ok_or_else(|| too_large(format!("{} for one workgroup", Size(end))))?;
+    let frame_stride = if gangs > 1 { shapes.frame_bytes as u32 } else { 0 };
+    let layout = Layout {
+        width,
+        invocations,
+        constants: MARGIN,
+        local_ids,
+        workgroup,
+        frames,
+        frame_stride,
+    };
+
+    let mut code = CodeSection::new();
+    for barrier in [None].into_iter().chain((0..program.barriers).map(Some)) {
+        let (locals, body) = control::phase(program, &shapes, &layout, barrier);
+        if locals.len() > FUNCTION_LOCALS
+            || body.len() > FUNCTION_BYTES
+            || code.byte_len() > MODULE_BYTES
+        {
+            return Err(too_large("more code than WebAssembly allows".into()));
+        }
+        code.function(Function::new_with_locals_types(locals).raw(body));
+    }
+    code.function(&run(program, &layout));
+    let free_memory = free_memory.next_multiple_of(64);
+    Ok(Module { bytes: assemble(&code, &data, free_memory), free_memory })
+}
+
+/// The exported function, which takes each workgroup through its phases.
+fn run(program: &Program, layout: &Layout) -> Function {
+    let (counts, ids, next) = ([1, 2, 3], [4, 5, 6], 7);
+    let mut function = Function::new([(4, ValType::I32)]);
+    let mut code = function.instructions();
+    for id in ids.into_iter().rev() {
+        code.i32_const(0).local_set(id).loop_(BlockType::Empty);
+    }
+    if program.workgroup_bytes > 0 {
+        code.i32_const(layout.workgroup as i32)
+            .i32_const(0)
+            .i32_const(program.workgroup_bytes as i32)
+            .memory_fill(0);
+    }
+    code.i32_const(0).local_set(next).loop_(BlockType::Empty);
+    (0..next).for_each(|local| _ = code.local_get(local));
+    if program.barriers > 0 {
+        code.local_get(next).call_indirect(0, 0);
+    } else {
+        code.call(0);
+    }
+    code.local_tee(next).i32_const(DONE).i32_gt_s().br_if(0).end();
+    code.local_get(next).i32_const(HALTED).i32_eq().if_(BlockType::Empty).return_().end();
+    for (id, count) in ids.into_iter().zip(counts) {
+        code.local_get(id)
+            .i32_const(1)
+            .i32_add()
+            .local_tee(id)
+            .local_get(count)
+            .i32_lt_u()
+            .br_if(0)
+            .end();
+    }
+    code.end();
+    function
+}
+
+/// Puts the sections together. `code` has the phases in order, and then `run`.
+fn assemble(code: &CodeSection, data: &[u32], memory_bytes: u32) -> Vec<u8> {
+    let phases: Vec<_> = (0..code.len() - 1).collect();
+    let (mut types, mut functions) = (TypeSection::new(), FunctionSection::new());
+    types.ty().function([ValType::I32; emit::PARAMETERS as usize], [ValType::I32]);
+    types.ty().function([ValType::I32; 4], []);
+    phases.iter().for_each(|_| _ = functions.function(0));
+    functions.function(1);
+
+    let count = phases.len() as u64;
+    let table = TableType {
+        element_type: RefType::FUNCREF,
+        table64: false,
+        minimum: count,
+        maximum: Some(count),
+        shared: false,
+    };
+    let minimum = memory_bytes.div_ceil(PAGE_BYTES).into();
+    let memory =
+        MemoryType { minimum, maximum: None, memory64: false, shared: false, page_size_log2: None };
+    let bytes: Vec<_> = data.iter().flat_map(|word| word.to_le_bytes()).collect();
+    let mut module = wasm_encoder::Module::new();
+    module
+        .section(&types)
+        .section(&functions)
+        .section(TableSection::new().table(table))
+        .section(MemorySection::new().memory(memory))
+        .section(ExportSection::new().export("memory", ExportKind::Memory, 0).export(
+            "run",
+            ExportKind::Func,
+            code.len() - 1,
+        ))
+        .section(ElementSection::new().active(
+            None,
+            &ConstExpr::i32_const(0),
+            Elements::Functions(phases.into()),
+        ))
+        .section(code)
+        .section(DataSection::new().active(0, &ConstExpr::i32_const(MARGIN as i32), bytes));
+    module.finish()
+}
