@@ -99,9 +99,8 @@ pub(crate) struct Run {
     /// Print a link with which others on the network can help
     #[arg(long, conflicts_with = "broker")]
     pub(crate) share: bool,
-    /// Which of this machine's devices to use, if there is no --broker
-    #[arg(long, value_enum, default_value_t)]
-    pub(crate) device: Devices,
+    #[command(flatten)]
+    pub(crate) hardware: Hardware,
 }
 
 #[derive(Debug, Args)]
@@ -125,9 +124,8 @@ pub(crate) struct Work {
     /// The broker's invite link
     #[arg(env = BROKER_VARIABLE, hide_env_values = true, value_parser = LinkParser)]
     pub(crate) link: Link,
-    /// Which devices to lend
-    #[arg(long, value_enum, default_value_t)]
-    pub(crate) device: Devices,
+    #[command(flatten)]
+    pub(crate) hardware: Hardware,
     /// The share of the time that a device may be busy
     #[arg(long, value_name = "PERCENT", default_value_t = 50, value_parser = percent)]
     pub(crate) intensity: u8,
@@ -139,12 +137,22 @@ pub(crate) struct Work {
     pub(crate) data: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, Debug, Default, Args)]
+pub(crate) struct Hardware {
+    /// Which of this machine's devices compute
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) device: Devices,
+    /// How many of the CPU's cores compute [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(crate) cores: Option<u16>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Devices {
-    /// Every GPU, or the CPU if no GPU works
+    /// Every real GPU, and the CPU
     #[default]
     Auto,
-    /// Every GPU, or a software GPU driver if none works
+    /// Every real GPU, or a software GPU driver if none works
     Gpu,
     /// The CPU
     Cpu,

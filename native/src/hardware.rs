@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use futures::future::join_all;
-use pitchin_core::profile::Kind;
 use pitchin_worker::Supervisor;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::{
-    args::Devices,
+    args::{Devices, Hardware},
     child::engine::{self, Adapter},
     console,
     failure::Failure,
@@ -24,13 +23,18 @@ const BROWSER_FOLDERS: [&str; 6] = [
     "/opt/microsoft/msedge",
 ];
 
-pub(crate) const NO_DEVICE: &str = "no device can be used; install your GPU's driver, or, to compute on \
-    the CPU, Chromium and the Vulkan loader (on Debian and Ubuntu: apt install chromium libvulkan1)";
+pub(crate) const NO_DEVICE: &str = "no device has passed its self-test";
 
 /// An adapter, and what its self-test came to.
 pub(crate) struct Tested {
     pub(crate) adapter: Adapter,
     pub(crate) outcome: Result<Supervisor, String>,
+}
+
+impl Tested {
+    async fn new(adapter: Adapter, memory_bytes: u64) -> Self {
+        Self { outcome: adapter.start(memory_bytes).await, adapter }
+    }
 }
 
 /// The memory of this machine, or of the container that this process is in.
@@ -47,40 +51,54 @@ pub(crate) fn host_name() -> String {
     System::host_name().unwrap_or_else(|_| "desktop".into())
 }
 
-/// Tests the GPUs, and if none passes then software drivers until one does. With no `choice`,
-/// tests the system's software drivers anyway. The GPUs share `memory_bytes`.
-pub(crate) async fn test(choice: Option<Devices>, memory_bytes: u64) -> Vec<Tested> {
-    let start =
-        async |adapter: Adapter, bytes| Tested { outcome: adapter.start(bytes).await, adapter };
-    let usable = |tested: &[Tested]| tested.iter().any(|each| each.outcome.is_ok());
-    let (mut gpus, software): (Vec<_>, Vec<_>) =
-        list(None).await.into_iter().partition(|adapter| adapter.profile.kind == Kind::Gpu);
+/// Tests the GPUs, the CPU if it may use any `cores`, and with `software`, if no GPU passes, drivers
+/// that imitate one. Those that work together share `memory_bytes`.
+async fn test(
+    adapters: Vec<Adapter>,
+    cores: Option<usize>,
+    software: bool,
+    memory_bytes: u64,
+) -> Vec<Tested> {
+    let (mut imitations, mut chosen): (Vec<_>, Vec<_>) =
+        adapters.into_iter().partition(Adapter::is_software);
     // Windows shows each card through both Vulkan and DX12.
-    let backend = gpus
-        .first()
-        .map(|first| first.profile.backend.clone())
-        .filter(|_| choice != Some(Devices::Cpu));
-    gpus.retain(|adapter| Some(&adapter.profile.backend) == backend.as_ref());
-    let share = memory_bytes / gpus.len().max(1) as u64;
-    let mut tested = join_all(gpus.into_iter().map(|adapter| start(adapter, share))).await;
+    let backend = chosen.first().map(|first| first.profile.backend.clone());
+    chosen.retain(|adapter| Some(&adapter.profile.backend) == backend.as_ref());
+    let gpus = chosen.len();
+    chosen.extend(cores.map(Adapter::cpu));
+    let share = memory_bytes / chosen.len().max(1) as u64;
+    let mut tested = join_all(chosen.into_iter().map(|adapter| Tested::new(adapter, share))).await;
 
-    for adapter in software {
-        if choice.is_none() || !usable(&tested) {
-            tested.push(start(adapter, memory_bytes).await);
-        }
-    }
-    if let Some(driver) = browser_driver().filter(|_| !usable(&tested)) {
-        for adapter in list(Some(driver)).await {
-            tested.push(start(adapter, memory_bytes).await);
+    let mut searching = software && tested[..gpus].iter().all(|each| each.outcome.is_err());
+    let mut fallback = browser_driver();
+    while searching && (fallback.is_some() || !imitations.is_empty()) {
+        if let Some(adapter) = imitations.pop() {
+            let imitation = Tested::new(adapter, memory_bytes).await;
+            searching = imitation.outcome.is_err();
+            tested.push(imitation);
+        } else {
+            imitations = list(fallback.take()).await;
         }
     }
     tested
 }
 
+/// Tests every device that some `--device` would use.
+pub(crate) async fn survey(memory_bytes: u64) -> Vec<Tested> {
+    test(list(None).await, Some(all_cores()), true, memory_bytes).await
+}
+
 /// The devices to work with. The user is told why any other was passed over.
-pub(crate) async fn open(choice: Devices, memory_bytes: u64) -> Result<Vec<Supervisor>, Failure> {
+pub(crate) async fn open(
+    Hardware { device, cores }: Hardware,
+    memory_bytes: u64,
+) -> Result<Vec<Supervisor>, Failure> {
+    let adapters = if device == Devices::Cpu { Vec::new() } else { list(None).await };
+    let cores = (device != Devices::Gpu).then(|| cores.map_or_else(all_cores, usize::from));
     let mut devices = Vec::new();
-    for Tested { adapter, outcome } in test(Some(choice), memory_bytes).await {
+    for Tested { adapter, outcome } in
+        test(adapters, cores, device == Devices::Gpu, memory_bytes).await
+    {
         match outcome {
             Ok(device) => devices.push(device),
             Err(reason) => {
@@ -88,7 +106,17 @@ pub(crate) async fn open(choice: Devices, memory_bytes: u64) -> Result<Vec<Super
             }
         }
     }
-    if devices.is_empty() { Err(Failure::job(NO_DEVICE)) } else { Ok(devices) }
+    match device {
+        _ if !devices.is_empty() => Ok(devices),
+        Devices::Gpu => Err(Failure::job(
+            "no GPU can be used; install its driver, or leave out --device gpu to compute on the CPU",
+        )),
+        Devices::Auto | Devices::Cpu => Err(Failure::job(NO_DEVICE)),
+    }
+}
+
+fn all_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 async fn list(driver: Option<PathBuf>) -> Vec<Adapter> {

@@ -5,7 +5,7 @@
 //! [`ToSubmitter`]. Tensors move only when their receiver has asked or acknowledged, because a
 //! browser's socket has no back-pressure. `docs/protocol.md` tells the whole conversation.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -16,7 +16,7 @@ use crate::{
     id::{DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
     job::Status,
     link::Token,
-    plan::Items,
+    plan::{self, Items},
     reflection::Fault,
 };
 
@@ -103,9 +103,7 @@ pub struct Lease {
 impl Lease {
     /// The items of each task, in order.
     pub fn tasks(&self) -> impl Iterator<Item = Items> + use<> {
-        let (Range { start, end }, size) = (self.items.clone(), self.task_size.max(1));
-        let step = usize::try_from(size).unwrap_or(usize::MAX);
-        (start..end).step_by(step).map(move |first| first..first.saturating_add(size).min(end))
+        plan::chunks(self.items.clone(), self.task_size)
     }
 
     /// The device memory that its tasks take together, apart from the shared buffers of `plan`.

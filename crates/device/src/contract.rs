@@ -18,8 +18,13 @@ pub trait Device: 'static {
     /// What its kernels are rewritten for.
     const TARGET: Target;
 
-    /// What the device can do. The runner fills in its memory and its speed.
+    /// What the device can do. The runner lowers its memory to the budget, and fills in its speed.
     fn profile(&self) -> Profile;
+
+    /// The strands that it runs at once, each on a copy of the shared buffers. A GPU is one core.
+    fn cores(&self) -> usize {
+        1
+    }
 
     /// Compiles a kernel.
     fn compile(
@@ -34,11 +39,15 @@ pub trait Device: 'static {
         bytes: u64,
     ) -> impl Future<Output = Result<Self::Buffer, DeviceError>>;
 
-    /// Queues work behind all earlier submissions. A panic counts as possibly submitted.
+    /// Queues work. Submissions that are pending together share no buffer that a kernel writes.
+    /// A panic counts as possibly submitted.
     fn submit(&mut self, work: &Submission<'_, Self>) -> Result<Fence, NotSubmitted>;
 
     /// Waits until the device runs nothing. If this fails, its memory can never be used again.
     fn drain(&mut self) -> impl Future<Output = Result<(), DeviceError>>;
+
+    /// Frees whatever it keeps of earlier submissions to make later ones quicker.
+    fn trim(&mut self) {}
 }
 
 /// How a buffer is bound.
@@ -58,6 +67,15 @@ pub struct Region<'a, D: Device + ?Sized> {
     pub bytes: Range<u64>,
 }
 
+impl<D: Device> Region<'_, D> {
+    pub(crate) fn len(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+}
+
+/// The strands that each core gets of a submission, so that none waits long for another.
+pub(crate) const PIECES_PER_CORE: usize = 4;
+
 /// One launch of a kernel.
 pub struct Dispatch<'a, D: Device + ?Sized> {
     /// The kernel.
@@ -66,24 +84,26 @@ pub struct Dispatch<'a, D: Device + ?Sized> {
     pub bindings: Vec<Region<'a, D>>,
     /// The workgroups on each axis.
     pub workgroups: [u32; 3],
+    /// The dispatches of a strand run in order, and strands in any. Strands are numbered from zero,
+    /// and bind the same buffers. Each has its own part of those that are not shared, after the
+    /// part of the strand before.
+    pub strand: usize,
 }
 
 /// Work for a device, done in the order of these fields.
 pub struct Submission<'a, D: Device + ?Sized> {
+    /// Tells jobs apart. One must never see what another left in memory.
+    pub job: u64,
+    /// The cores that the budget allows it.
+    pub cores: usize,
     /// Regions to fill with these bytes.
-    pub writes: Vec<(Region<'a, D>, &'a [u8])>,
+    pub writes: Vec<(Region<'a, D>, Bytes)>,
     /// Other regions to fill with zeroes.
     pub clears: Vec<Region<'a, D>>,
     /// Kernels to run.
     pub dispatches: Vec<Dispatch<'a, D>>,
-    /// Regions to read back.
+    /// Regions to read back. What kernels wrote need not be kept otherwise.
     pub reads: Vec<Region<'a, D>>,
-}
-
-impl<D: Device> Default for Submission<'_, D> {
-    fn default() -> Self {
-        Self { writes: Vec::new(), clears: Vec::new(), dispatches: Vec::new(), reads: Vec::new() }
-    }
 }
 
 /// Pending while a submission may still be running.

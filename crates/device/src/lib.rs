@@ -4,11 +4,13 @@
 //! buffers, within the volunteer's budget, and decides what each kind of failure allows.
 
 mod contract;
+pub mod cpu;
 pub mod gpu;
 mod memory;
 mod run;
 mod self_test;
 
+use crate::contract::PIECES_PER_CORE;
 pub use crate::{
     contract::{
         BufferKind, Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region,

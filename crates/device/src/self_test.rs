@@ -8,7 +8,7 @@ use pitchin_core::{
 use pitchin_kernel::Kernel;
 use web_time::Instant;
 
-use crate::{Batch, Device, RunError, Runner, TaskResult};
+use crate::{Device, RunError, Runner, TaskResult};
 
 const WORKGROUP: u64 = 64;
 /// The arithmetic in one round of the kernel's loop.
@@ -43,14 +43,15 @@ impl<D: Device> Runner<D> {
         let source = include_str!("self_test.wgsl").into();
         let program = Program { name: "self-test".into(), source, ..Program::default() };
         let kernel = Kernel::admit(&program).map_err(RunError::from)?;
-        let plan = Arc::new(plan(program, &kernel).map_err(RunError::from)?);
-        let job = self.load(&kernel, plan.clone()).await?;
+        let plan = Arc::new(plan(program.clone(), &kernel).map_err(RunError::from)?);
+        let job = self.load(&program, plan).await?;
 
         // Runs `workgroups` from the middle of the grid, and says how long that took if it was right.
         let mut trial = async |workgroups: u64, rounds: u32| -> Result<_, RunError> {
-            self.share(&job, 0, 0, &rounds.to_le_bytes()).await;
+            self.share(&job, 0, 0, rounds.to_le_bytes().to_vec().into()).await;
             let started = Instant::now();
-            let results = self.run(&job, Batch::new(plan.clone(), vec![1..1 + workgroups])).await?;
+            let batch = self.batch(&job, std::slice::from_ref(&(1..1 + workgroups)));
+            let results = self.run(&job, batch).await?;
             let elapsed = started.elapsed();
             Ok(is_right(&results[0], workgroups * WORKGROUP, rounds).then_some(elapsed))
         };

@@ -21,6 +21,19 @@ pub struct Slot {
     pub content: Content,
     /// How it is declared.
     pub access: Access,
+    /// What becomes of its bytes.
+    pub flow: Flow,
+}
+
+/// What becomes of a slot's bytes, however it is declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Every task of the job reads the same ones.
+    Shared,
+    /// They are the task's own, and it only reads them.
+    Read,
+    /// They are the task's own, and it writes them.
+    Written,
 }
 
 /// What is bound to a slot.

@@ -16,11 +16,11 @@ mod rewrite;
 pub mod simd;
 mod wgsl;
 
-use pitchin_core::{Plan, Program, Reflection, reflection::KernelError};
+use pitchin_core::{Program, Reflection, reflection::KernelError};
 
 use crate::admit::{Admitted, Lines};
 pub use crate::{
-    rewrite::{Rewritten, Target},
+    rewrite::{Rewritten, Target, Variant},
     wgsl::Dialect,
 };
 
@@ -48,8 +48,8 @@ impl Kernel {
         &self.reflection
     }
 
-    /// Rewrites the kernel for the tasks of `plan`.
-    pub fn rewrite(&self, plan: &Plan, target: Target) -> Result<Rewritten, KernelError> {
-        rewrite::rewrite(self, plan, target)
+    /// Rewrites the kernel for the tasks of any plan of one variant.
+    pub fn rewrite(&self, variant: &Variant, target: Target) -> Result<Rewritten, KernelError> {
+        rewrite::rewrite(self, variant, target)
     }
 }

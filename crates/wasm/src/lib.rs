@@ -2,24 +2,29 @@
 
 #![cfg(target_arch = "wasm32")]
 
-use futures::{
-    FutureExt, StreamExt,
-    channel::mpsc::{self, UnboundedReceiver},
-    stream::{self, LocalBoxStream},
-};
+use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};
 use js_sys::Function;
-use pitchin_core::{id::WorkerId, link::Link};
-use pitchin_device::{DeviceError, gpu::Adapter};
-use pitchin_worker::{
-    Config, Supervisor,
-    engine::{self, Command, Report},
+use pitchin_core::{Profile, id::WorkerId, link::Link};
+use pitchin_device::{
+    Device, DeviceError,
+    cpu::{Cpu, Host},
+    gpu::{Adapter, Gpu},
 };
+use pitchin_worker::{Config, Event, Launch, Supervisor, engine};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(typescript_custom_section)]
 const TYPES: &str = r#"
-export interface Options { name: string; intensity: number; memoryBytes: number }
+export interface Options {
+  name: string;
+  intensity: number;
+  memoryBytes: number;
+  /** Whether to use WebGPU, which must then exist. */
+  gpu: boolean;
+  /** The CPU cores to use, which may be none. */
+  cores: number;
+}
 export type WorkerEvent =
   | { type: "device"; name: string; vendor: string; backend: string; opsPerSecond: number }
   | { type: "device-failed"; name: string; reason: string }
@@ -36,6 +41,8 @@ struct Options {
     name: String,
     intensity: u8,
     memory_bytes: u64,
+    gpu: bool,
+    cores: usize,
 }
 
 #[derive(Serialize)]
@@ -50,28 +57,49 @@ struct DeviceFound<'a> {
 /// The most that is lent whatever the options say: input is staged in this module's own 4 GiB.
 const MEMORY_BYTES: u64 = 1 << 30;
 
-/// Lends this browser's GPU to the broker at `link`. The promise only ever rejects, with an error
-/// whose message is meant for the volunteer.
+/// Lends this machine's devices to the broker at `link`. The promise only ever rejects, with an
+/// error whose message is meant for the volunteer.
 #[wasm_bindgen]
 pub async fn contribute(
     link: String,
     #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
+    #[wasm_bindgen(js_name = spawnCore, unchecked_param_type = "() => Core")] spawn_core: Function,
     #[wasm_bindgen(js_name = onEvent, unchecked_param_type = "(event: WorkerEvent) => void")]
     on_event: Function,
 ) -> Result<(), JsError> {
     let link: Link = link.parse()?;
-    let Options { name, intensity, memory_bytes } = serde_wasm_bindgen::from_value(options)?;
-    let launch = move |commands| launch(commands, memory_bytes.min(MEMORY_BYTES));
-    let device = Supervisor::start(Box::new(launch))
-        .await
-        .map_err(|reason| JsError::new(&format!("this browser's GPU cannot be used: {reason}")))?;
-    let pitchin_core::Profile { name: found, vendor, backend, ops_per_second, .. } =
-        device.profile();
-    emit(&on_event, &DeviceFound { name: found, vendor, backend, ops_per_second: *ops_per_second });
+    let Options { name, intensity, memory_bytes, gpu, cores } =
+        serde_wasm_bindgen::from_value(options)?;
+    let share = memory_bytes.min(MEMORY_BYTES) / if gpu && cores > 0 { 2 } else { 1 };
+    let cpu = move || future::ready(Cpu::new(Host::new(spawn_core.clone()), cores));
+    let launches = [
+        gpu.then(|| ("GPU", launch(open_gpu, share))),
+        (cores > 0).then(|| ("CPU", launch(cpu, share))),
+    ];
 
+    let (mut devices, mut reasons) = (Vec::new(), vec!["no device can be used".to_owned()]);
+    for (kind, launch) in launches.into_iter().flatten() {
+        match Supervisor::start(launch).await {
+            Ok(device) => {
+                let Profile { name, vendor, backend, ops_per_second, .. } = device.profile();
+                emit(
+                    &on_event,
+                    &DeviceFound { name, vendor, backend, ops_per_second: *ops_per_second },
+                );
+                devices.push(device);
+            }
+            Err(reason) => {
+                reasons.push(format!("the {kind}: {reason}"));
+                emit(&on_event, &Event::DeviceFailed { name: kind.into(), reason });
+            }
+        }
+    }
+    if devices.is_empty() {
+        return Err(JsError::new(&reasons.join("; ")));
+    }
     let config = Config { id: WorkerId(pitchin_net::random()), name, intensity };
     let Err(error) =
-        pitchin_worker::work(link, config, vec![device], |event| emit(&on_event, &event)).await;
+        pitchin_worker::work(link, config, devices, |event| emit(&on_event, &event)).await;
     Err(error.into())
 }
 
@@ -82,19 +110,26 @@ fn emit(listener: &Function, event: &impl Serialize) {
     }
 }
 
-/// An engine that runs while its reports are polled. The browser has the GPU in another process.
-fn launch(
-    commands: UnboundedReceiver<Command>,
-    memory_bytes: u64,
-) -> LocalBoxStream<'static, Report> {
-    let (sender, reports) = mpsc::unbounded();
-    let engine = async move {
-        // An adapter gives one device, so every launch asks for a new one.
-        let gpu = match Adapter::all().await.pop() {
-            Some(adapter) => adapter.open().await,
-            None => Err(DeviceError::Lost("WebGPU offers no adapter".into())),
+/// An adapter gives one device, so every opening asks for a new one.
+async fn open_gpu() -> Result<Gpu, DeviceError> {
+    let adapter = Adapter::all().await.pop();
+    adapter.ok_or_else(|| DeviceError::Lost("WebGPU offers no adapter".into()))?.open().await
+}
+
+/// Engines that run while their reports are polled. The kernels themselves run elsewhere: in the
+/// browser's GPU process, or on the cores' threads.
+fn launch<D: Device, F>(open: impl Fn() -> F + 'static, memory_bytes: u64) -> Launch
+where
+    F: Future<Output = Result<D, DeviceError>> + 'static,
+{
+    Box::new(move |commands| {
+        let ((sender, reports), device) = (mpsc::unbounded(), open());
+        let engine = async move {
+            engine::run(device.await, memory_bytes, commands, |report| {
+                _ = sender.unbounded_send(report)
+            })
+            .await;
         };
-        engine::run(gpu, memory_bytes, commands, |report| _ = sender.unbounded_send(report)).await;
-    };
-    stream::select(reports, engine.into_stream().filter_map(async |()| None)).boxed_local()
+        stream::select(reports, engine.into_stream().filter_map(async |()| None)).boxed_local()
+    })
 }

@@ -23,7 +23,6 @@ use pitchin_core::{
     wire::{Abandonment, Brief, Delivery, Lease},
 };
 use pitchin_device::{Batch, Device, DeviceError, Finished, Job, RunError, Runner, TaskResult};
-use pitchin_kernel::Kernel;
 use serde::{Deserialize, Serialize};
 
 /// What a worker tells an engine.
@@ -131,10 +130,7 @@ impl<D: Device> Engine<'_, D> {
     async fn handle(&mut self, command: Command) {
         match command {
             Command::Load(brief) => {
-                let job = match Kernel::admit(&brief.program) {
-                    Ok(kernel) => self.runner.load(&kernel, Arc::new(brief.plan.clone())).await,
-                    Err(error) => Err(error.into()),
-                };
+                let job = self.runner.load(&brief.program, Arc::new(brief.plan.clone())).await;
                 self.jobs.insert(brief.id, job);
             }
             Command::Unload(plan) => {
@@ -143,7 +139,7 @@ impl<D: Device> Engine<'_, D> {
             }
             Command::Open(lease) => {
                 let open = self.jobs[&lease.plan].clone().map(|job| {
-                    let batch = Batch::new(job.plan().clone(), lease.tasks().collect());
+                    let batch = self.runner.batch(&job, &lease.tasks().collect::<Vec<_>>());
                     (job, batch)
                 });
                 self.open.insert(lease.id, open);
@@ -151,7 +147,7 @@ impl<D: Device> Engine<'_, D> {
             Command::Close(lease) => drop(self.open.remove(&lease)),
             Command::Data { owner: Owner::Shared(plan), buffer, offset, bytes } => {
                 if let Some(Ok(job)) = self.jobs.get(&plan) {
-                    self.runner.share(job, buffer, offset, &bytes).await;
+                    self.runner.share(job, buffer, offset, bytes).await;
                 }
             }
             Command::Data { owner: Owner::Lease(lease), buffer, offset, bytes } => {

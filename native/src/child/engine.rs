@@ -11,7 +11,8 @@ use futures::{
     channel::mpsc::UnboundedReceiver,
     stream::{self, LocalBoxStream},
 };
-use pitchin_core::Profile;
+use pitchin_core::{Profile, profile::Kind};
+use pitchin_device::cpu::Cpu;
 use pitchin_worker::{
     Supervisor,
     engine::{Command, Report},
@@ -23,12 +24,13 @@ use super::process::Process;
 /// The longest that a driver may take to list its adapters, or a device to pass its self-test.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// An adapter that a child can find again.
+/// A GPU that a child can find again, or the CPU.
 #[derive(Clone, Debug)]
 pub(crate) struct Adapter {
     /// The Vulkan driver's manifest, if it is not one that the system has registered.
     pub(crate) driver: Option<PathBuf>,
-    position: usize,
+    /// The child's role, with the adapter's position or the number of cores.
+    role: (&'static str, usize),
     pub(crate) profile: Profile,
 }
 
@@ -52,11 +54,21 @@ async fn in_time<T>(step: impl Future<Output = Result<T, String>>) -> Result<T, 
 pub(crate) async fn adapters(driver: Option<PathBuf>) -> Result<Vec<Adapter>, String> {
     let mut process = spawn(&["adapters"], driver.as_deref())?;
     let profiles: Vec<Profile> = in_time(process.output.receive()).await?;
-    let adapter = |(position, profile)| Adapter { driver: driver.clone(), position, profile };
+    let adapter =
+        |(position, profile)| Adapter { driver: driver.clone(), role: ("gpu", position), profile };
     Ok(profiles.into_iter().enumerate().map(adapter).collect())
 }
 
 impl Adapter {
+    pub(crate) fn cpu(cores: usize) -> Self {
+        Self { driver: None, role: ("cpu", cores), profile: Cpu::describe(cores) }
+    }
+
+    /// Whether it is a driver that imitates a GPU on the CPU.
+    pub(crate) fn is_software(&self) -> bool {
+        self.role.0 == "gpu" && self.profile.kind == Kind::Cpu
+    }
+
     /// Opens and tests the adapter. The error says why it cannot be used.
     pub(crate) async fn start(&self, memory_bytes: u64) -> Result<Supervisor, String> {
         let adapter = self.clone();
@@ -69,7 +81,7 @@ impl Adapter {
         memory_bytes: u64,
         mut commands: UnboundedReceiver<Command>,
     ) -> LocalBoxStream<'static, Report> {
-        let arguments = ["engine", &self.position.to_string(), &memory_bytes.to_string()];
+        let arguments = [self.role.0, &self.role.1.to_string(), &memory_bytes.to_string()];
         let Process { mut input, output } = match spawn(&arguments, self.driver.as_deref()) {
             Ok(process) => process,
             Err(reason) => return stream::iter([Report::Stopped(reason)]).boxed_local(),

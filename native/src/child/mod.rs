@@ -13,8 +13,13 @@ use std::io::{self, Read, Write};
 use clap::Subcommand;
 use futures::{SinkExt, StreamExt, channel::mpsc};
 use pitchin_core::{Program, wire};
-use pitchin_device::{DeviceError, gpu::Adapter};
+use pitchin_device::{
+    DeviceError,
+    cpu::{Cpu, Host},
+    gpu::Adapter,
+};
 use pitchin_kernel::Kernel;
+use pitchin_worker::engine::run;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::failure::Failure;
@@ -26,7 +31,9 @@ pub(crate) enum Role {
     /// List the adapters' profiles
     Adapters,
     /// Run an engine on one adapter
-    Engine { adapter: usize, memory_bytes: u64 },
+    Gpu { adapter: usize, memory_bytes: u64 },
+    /// Run an engine on this many cores
+    Cpu { cores: usize, memory_bytes: u64 },
 }
 
 pub(crate) fn main(role: Role) -> Result<(), Failure> {
@@ -45,16 +52,17 @@ pub(crate) fn main(role: Role) -> Result<(), Failure> {
             let profiles: Vec<_> = Adapter::all().await.iter().map(Adapter::profile).collect();
             send(&mut parent, &profiles);
         }
-        Role::Engine { adapter, memory_bytes } => {
+        Role::Gpu { adapter, memory_bytes } => {
             let commands = messages();
             let gpu = match Adapter::all().await.into_iter().nth(adapter) {
                 Some(adapter) => adapter.open().await,
                 None => Err(DeviceError::Lost("its adapter is gone".into())),
             };
-            pitchin_worker::engine::run(gpu, memory_bytes, commands, |report| {
-                send(&mut parent, &report)
-            })
-            .await;
+            run(gpu, memory_bytes, commands, |report| send(&mut parent, &report)).await;
+        }
+        Role::Cpu { cores, memory_bytes } => {
+            let cpu = Host::new().and_then(|host| Cpu::new(host, cores));
+            run(cpu, memory_bytes, messages(), |report| send(&mut parent, &report)).await;
         }
     };
     let thread = std::thread::Builder::new().stack_size(pitchin_kernel::STACK_BYTES);

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use super::serve;
 use crate::{
-    args::{self, Devices},
+    args::{self, Hardware},
     child::admit::Admitter,
     console::{self, Progress, Unit},
     failure::Failure,
@@ -35,7 +35,7 @@ pub(crate) async fn run(args: args::Run, json: bool) -> Result<(), Failure> {
             drop(admitter);
             run_on_pool(link, &job, &mut files).await?
         }
-        None => run_here(args.device, args.share, admitter, &job, &mut files).await?,
+        None => run_here(args.hardware, args.share, admitter, &job, &mut files).await?,
     };
     files.persist().map_err(Failure::job)?;
     conclude(&status, &summary, started.elapsed(), json);
@@ -76,7 +76,7 @@ impl Drop for Farewell {
 
 /// Runs a job with a broker and a worker of its own, which last as long as it does.
 async fn run_here(
-    choice: Devices,
+    choice: Hardware,
     share: bool,
     admitter: Admitter,
     job: &Job,

@@ -8,12 +8,12 @@ use pitchin_worker::{Config, Event, WorkError};
 use crate::{args, console, failure::Failure, hardware};
 
 pub(crate) async fn work(args: args::Work, json: bool) -> Result<(), Failure> {
-    let args::Work { link, device, intensity, name, data } = args;
+    let args::Work { link, hardware: choice, intensity, name, data } = args;
     let path = super::data_folder(data, "worker")?.join("identity");
     let id =
         identity(&path).map_err(|error| Failure::job(format!("{}: {error}", path.display())))?;
     let config = Config { id, name: name.unwrap_or_else(hardware::host_name), intensity };
-    let devices = hardware::open(device, hardware::memory_bytes() / 4).await?;
+    let devices = hardware::open(choice, hardware::memory_bytes() / 4).await?;
     for device in &devices {
         console::say(format_args!("lending {} at {intensity}% intensity", device.profile().name));
     }

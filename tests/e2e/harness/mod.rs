@@ -26,19 +26,23 @@ const REMEDY: &str = "run `cargo xtask setup`, or `cargo xtask test`, which also
 pub(crate) enum Device {
     /// wgpu, on a software driver if the machine has no GPU.
     Gpu,
+    /// The CPU executor.
+    Cpu,
 }
 
 impl Device {
     fn flags(self) -> [&'static str; 2] {
         match self {
             Self::Gpu => ["--device", "gpu"],
+            Self::Cpu => ["--device", "cpu"],
         }
     }
 
     /// What follows the link and the name among the arguments of tab.js.
     fn tab_arguments(self) -> &'static [&'static str] {
         match self {
-            Self::Gpu => &["100"],
+            Self::Gpu => &["100", "gpu"],
+            Self::Cpu => &["100", "none"],
         }
     }
 }
@@ -71,6 +75,14 @@ macro_rules! on_every_device {
             $(#[test]
             fn $case() {
                 super::$case(&Pool::native(Device::Gpu));
+            })+
+        }
+
+        mod on_a_cpu {
+            use $crate::harness::{Device, Pool};
+            $(#[test]
+            fn $case() {
+                super::$case(&Pool::native(Device::Cpu));
             })+
         }
 

@@ -24,6 +24,12 @@ use crate::{
 /// A range of a job's items.
 pub type Items = Range<u64>;
 
+/// Cuts `items` into runs of `size`. The last may be shorter.
+pub fn chunks(Range { start, end }: Items, size: u64) -> impl Iterator<Item = Items> {
+    let (size, step) = (size.max(1), usize::try_from(size.max(1)).unwrap_or(usize::MAX));
+    (start..end).step_by(step).map(move |first| first..first.saturating_add(size).min(end))
+}
+
 /// What a task's part of a device buffer is aligned to. No device asks for more.
 pub const ALIGNMENT: u64 = 256;
 

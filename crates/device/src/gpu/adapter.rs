@@ -22,7 +22,7 @@ impl Adapter {
         platform::adapters(&instance).await.into_iter().map(Self).collect()
     }
 
-    /// What the adapter can do. It has no memory or speed until a runner gives it them.
+    /// What the adapter can do. wgpu does not tell its memory, and its speed is not known yet.
     pub fn profile(&self) -> Profile {
         let (info, features, limits) = (self.0.get_info(), self.0.features(), self.0.limits());
         let software = info.device_type == wgpu::DeviceType::Cpu;
@@ -54,7 +54,7 @@ impl Adapter {
                     limits.max_compute_workgroup_size_z.into(),
                 ],
             },
-            memory_bytes: 0,
+            memory_bytes: u64::MAX,
             ops_per_second: 0.0,
         }
     }

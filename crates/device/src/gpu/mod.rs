@@ -4,10 +4,7 @@ mod adapter;
 mod platform;
 mod submit;
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use futures::future::LocalBoxFuture;
 use pitchin_core::Profile;
@@ -27,16 +24,13 @@ pub struct Gpu {
     poller: platform::Poller,
     /// Why the device is lost, once it is. An error that no scope caught counts as a loss.
     lost: Arc<OnceLock<String>>,
-    /// The kernels compiled last, by their WGSL, so that the next job need not compile again.
-    programs: VecDeque<(String, Program)>,
 }
 
 /// A compiled kernel.
-#[derive(Clone)]
 pub struct Program {
     pipeline: wgpu::ComputePipeline,
     layout: wgpu::BindGroupLayout,
-    slots: Arc<[Slot]>,
+    slots: Vec<Slot>,
 }
 
 /// Memory on a GPU. A browser would otherwise keep it until its next garbage collection.
@@ -55,15 +49,13 @@ impl Drop for Gpu {
 }
 
 impl Gpu {
-    const CACHED_PROGRAMS: usize = 16;
-
     fn new(device: wgpu::Device, queue: wgpu::Queue, profile: Profile) -> Self {
         let lost = Arc::new(OnceLock::new());
         let (on_loss, on_error) = (lost.clone(), lost.clone());
         device.set_device_lost_callback(move |_, message| drop(on_loss.set(message)));
         device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(error.to_string()))));
         let poller = platform::Poller::new(&device);
-        Self { device, queue, profile, poller, lost, programs: VecDeque::new() }
+        Self { device, queue, profile, poller, lost }
     }
 
     /// Calls wgpu, and returns with its value the verdict on those calls, which comes later.
@@ -145,14 +137,8 @@ impl Device for Gpu {
     async fn compile(&mut self, kernel: &Rewritten) -> Result<Program, DeviceError> {
         let wgsl = kernel.wgsl(platform::DIALECT);
         let wgsl = wgsl.map_err(|error| DeviceError::Refused(error.to_string()))?;
-        if let Some((_, program)) = self.programs.iter().find(|(cached, _)| *cached == wgsl) {
-            return Ok(program.clone());
-        }
         let (program, verdict) = self.scoped(|| self.pipeline(&wgsl, kernel.slots()));
-        verdict.await?;
-        self.programs.truncate(Self::CACHED_PROGRAMS - 1);
-        self.programs.push_front((wgsl, program.clone()));
-        Ok(program)
+        verdict.await.map(|()| program)
     }
 
     async fn allocate(&mut self, kind: BufferKind, bytes: u64) -> Result<Buffer, DeviceError> {

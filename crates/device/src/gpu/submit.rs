@@ -8,10 +8,6 @@ use futures::{FutureExt, channel::oneshot};
 use super::{Buffer, Gpu};
 use crate::{Completion, DeviceError, Dispatch, Fence, Region, Submission};
 
-fn len(region: &Region<'_, Gpu>) -> u64 {
-    region.bytes.end - region.bytes.start
-}
-
 impl Gpu {
     pub(super) fn enqueue(&self, work: &Submission<'_, Self>) -> Fence {
         let ((reads, idle), verdict) = self.scoped(|| {
@@ -20,7 +16,7 @@ impl Gpu {
             }
             let mut encoder = self.device.create_command_encoder(&Default::default());
             for region in &work.clears {
-                encoder.clear_buffer(&region.buffer.0, region.bytes.start, Some(len(region)));
+                encoder.clear_buffer(&region.buffer.0, region.bytes.start, Some(region.len()));
             }
             self.dispatch(&mut encoder, &work.dispatches);
             let reads = work.reads.iter().map(|region| self.read(&mut encoder, region));
@@ -54,9 +50,9 @@ impl Gpu {
 
     fn dispatch(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch<'_, Self>]) {
         let mut pass = encoder.begin_compute_pass(&Default::default());
-        for Dispatch { program, bindings, workgroups: [x, y, z] } in dispatches {
+        for Dispatch { program, bindings, workgroups: [x, y, z], .. } in dispatches {
             let entries = program.slots.iter().zip(bindings).map(|(slot, region)| {
-                let (offset, size) = (region.bytes.start, NonZeroU64::new(len(region)));
+                let (offset, size) = (region.bytes.start, NonZeroU64::new(region.len()));
                 let binding = wgpu::BufferBinding { buffer: &region.buffer.0, offset, size };
                 let resource = wgpu::BindingResource::Buffer(binding);
                 wgpu::BindGroupEntry { binding: slot.content.binding(), resource }
@@ -80,13 +76,13 @@ impl Gpu {
         region: &Region<'_, Self>,
     ) -> impl Future<Output = Result<Bytes, DeviceError>> + use<> {
         let usage = wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST;
-        let staging: Buffer = self.buffer(len(region), usage);
+        let staging: Buffer = self.buffer(region.len(), usage);
         encoder.copy_buffer_to_buffer(
             &region.buffer.0,
             region.bytes.start,
             &staging.0,
             0,
-            len(region),
+            region.len(),
         );
         let (sender, mapped) = oneshot::channel();
         encoder.map_buffer_on_submit(&staging.0, wgpu::MapMode::Read, .., |outcome| {

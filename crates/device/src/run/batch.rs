@@ -1,21 +1,29 @@
-//! Lays out the tasks of one submission: each buffer gets one allocation, with a cell for each task.
+//! Lays out the tasks of one submission: each buffer gets one allocation, with a cell for each
+//! *piece*. A piece is a task, or a part of one for a device with several cores.
 
 use std::{ops::Range, sync::Arc};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use pitchin_core::{
-    Plan, fold,
+    Plan,
+    fold::{self, Folder},
     id::BufferIndex,
-    plan::{ALIGNMENT, Buffer, Items, Role},
+    plan::{self, ALIGNMENT, Buffer, Items, Role},
+    reflection::Fault,
 };
-use pitchin_kernel::abi::{self, Content, Status};
+use pitchin_kernel::{
+    Rewritten,
+    abi::{self, Content, Status},
+};
 
-use crate::{BufferKind, memory::Request};
+use crate::{BufferKind, RunError, TaskResult, memory::Request};
 
 /// Tasks of one plan that go to a device together, and the input gathered for them.
 pub struct Batch {
     plan: Arc<Plan>,
-    tasks: Vec<Items>,
+    pieces: Vec<Items>,
+    /// The positions of each task's pieces.
+    tasks: Vec<Range<usize>>,
     pub(super) columns: Vec<Column>,
     pub(super) launches: Vec<Launch>,
 }
@@ -31,19 +39,13 @@ pub(super) struct Column {
     prefix: u64,
     pub(super) read_back: bool,
     /// What the allocation starts as. Empty for zeroes.
-    pub(super) image: Vec<u8>,
+    pub(super) image: BytesMut,
 }
 
 /// One dispatch of a batch. Its parameters are in the cell that has its own position.
 pub(super) struct Launch {
-    pub(super) task: usize,
+    pub(super) piece: usize,
     pub(super) workgroups: [u32; 3],
-}
-
-/// What one task read back.
-pub(super) struct Readout {
-    pub(super) status: Status,
-    pub(super) outputs: Vec<Bytes>,
 }
 
 /// The bytes to bind for `bytes` of a buffer. WebGPU wants at least one row, even of no rows.
@@ -66,14 +68,14 @@ impl Column {
         start..start + self.pitch
     }
 
-    /// Where the buffer of the task at `position` begins.
+    /// Where the buffer of the piece at `position` begins.
     fn start(&self, position: usize) -> usize {
         (self.cell(position).start + self.prefix) as usize
     }
 
-    fn task_image(&mut self, position: usize) -> &mut [u8] {
+    fn piece_image(&mut self, position: usize) -> &mut [u8] {
         if self.image.is_empty() {
-            self.image = vec![0; self.request().bytes as usize];
+            self.image = BytesMut::zeroed(self.request().bytes as usize);
         }
         let start = self.start(position);
         &mut self.image[start..]
@@ -81,9 +83,18 @@ impl Column {
 }
 
 impl Batch {
-    /// Lays out `tasks`, none of which is larger than the first.
-    pub fn new(plan: Arc<Plan>, tasks: Vec<Items>) -> Self {
-        let (cells, host) = (tasks.len() as u64, plan.status_host());
+    /// Lays out `tasks`, none of which is larger than the first, in at least `wanted` pieces if
+    /// they have that many items.
+    pub(super) fn new(plan: Arc<Plan>, items: &[Items], wanted: usize) -> Self {
+        let piece_size =
+            (items[0].end - items[0].start).div_ceil(wanted.div_ceil(items.len()) as u64);
+        let (mut pieces, mut tasks) = (Vec::new(), Vec::new());
+        for task in items {
+            let first = pieces.len();
+            pieces.extend(plan::chunks(task.clone(), piece_size));
+            tasks.push(first..pieces.len());
+        }
+        let (cells, host) = (pieces.len() as u64, plan.status_host());
         let column = |content, kind, cells, pitch| Column {
             content,
             kind,
@@ -91,7 +102,7 @@ impl Batch {
             pitch,
             prefix: 0,
             read_back: false,
-            image: Vec::new(),
+            image: BytesMut::new(),
         };
         let mut columns = Vec::new();
         for (index, buffer) in plan.buffers.iter().enumerate() {
@@ -99,12 +110,12 @@ impl Batch {
                 continue;
             }
             let prefix = if host == Some(index) { Status::BYTES } else { 0 };
-            let pitch = prefix + bound_bytes(buffer, buffer.task_bytes(&tasks[0]));
+            let pitch = prefix + bound_bytes(buffer, buffer.task_bytes(&pieces[0]));
             let mut own = column(Content::Buffer(index), kind(buffer), cells, pitch);
             (own.prefix, own.read_back) = (prefix, prefix > 0 || buffer.is_returned());
             if let Role::Reduce(folds) = &buffer.role {
-                for position in 0..tasks.len() {
-                    let copy = &mut own.task_image(position)[..buffer.bytes as usize];
+                for position in 0..pieces.len() {
+                    let copy = &mut own.piece_image(position)[..buffer.bytes as usize];
                     fold::make_neutral(folds, copy);
                 }
             }
@@ -115,11 +126,11 @@ impl Batch {
             columns.push(Column { read_back: true, ..status });
         }
 
-        let (mut launches, mut image) = (Vec::new(), Vec::new());
-        for (task, items) in tasks.iter().enumerate() {
+        let (mut launches, mut image) = (Vec::new(), BytesMut::new());
+        for (piece, items) in pieces.iter().enumerate() {
             for abi::Dispatch { workgroups, parameters } in abi::dispatches(&plan, items) {
-                launches.push(Launch { task, workgroups });
-                image.extend(parameters);
+                launches.push(Launch { piece, workgroups });
+                image.extend_from_slice(&parameters);
                 image.resize(image.len().next_multiple_of(ALIGNMENT as usize), 0);
             }
         }
@@ -128,15 +139,15 @@ impl Batch {
             image,
             ..column(Content::Parameters, BufferKind::Uniform, cells, pitch)
         });
-        Self { plan, tasks, columns, launches }
+        Self { plan, pieces, tasks, columns, launches }
     }
 
-    /// Gives each task what it holds of `bytes`, which begin at `offset` in the whole job's buffer.
+    /// Gives each piece what it holds of `bytes`, which begin at `offset` in the whole job's buffer.
     pub fn fill(&mut self, index: BufferIndex, offset: u64, bytes: &[u8]) {
         let is_own = |column: &&mut Column| column.content == Content::Buffer(index);
         let Some(column) = self.columns.iter_mut().find(is_own) else { return };
         let buffer = &self.plan.buffers[index];
-        for (position, items) in self.tasks.iter().enumerate() {
+        for (position, items) in self.pieces.iter().enumerate() {
             let header = buffer.header();
             for (at, held) in [(0, header.clone()), (header.end, buffer.body(items))] {
                 let (start, end) =
@@ -144,33 +155,72 @@ impl Batch {
                 if start < end {
                     let part = &bytes[(start - offset) as usize..(end - offset) as usize];
                     let at = (at + start - held.start) as usize;
-                    column.task_image(position)[at..at + part.len()].copy_from_slice(part);
+                    column.piece_image(position)[at..at + part.len()].copy_from_slice(part);
                 }
             }
         }
     }
 
-    /// The number of dispatches of each task.
-    pub(super) fn dispatch_counts(&self) -> impl Iterator<Item = usize> {
-        self.launches.chunk_by(|first, second| first.task == second.task).map(<[_]>::len)
+    /// The result of each task. `reads` has one for each column that is read back.
+    pub(super) fn results(
+        &self,
+        kernel: &Rewritten,
+        reads: &[Bytes],
+    ) -> Result<Vec<TaskResult>, RunError> {
+        let columns = || self.columns.iter().filter(|column| column.read_back).zip(reads);
+        let has_status =
+            |(column, _): &(&Column, _)| column.content == Content::Status || column.prefix > 0;
+        let (statuses, status_bytes) =
+            columns().find(has_status).expect("every kernel has a status");
+        let mut dispatches =
+            self.launches.chunk_by(|one, next| one.piece == next.piece).map(<[_]>::len);
+
+        let results = self.tasks.iter().map(|pieces| {
+            let (mut code, mut marked) = (0, true);
+            for (piece, dispatches) in pieces.clone().zip(&mut dispatches) {
+                let status = Status::read(&status_bytes[statuses.cell(piece).start as usize..]);
+                (code, marked) =
+                    (code.max(status.fault), marked && status.marks as usize == dispatches);
+            }
+            let fault = kernel.fault(code);
+            if !marked && !fault.is_some_and(Fault::voids_task) {
+                return Err(RunError::Unfinished);
+            }
+            let outputs = columns().filter_map(|(column, read)| {
+                let Content::Buffer(index) = column.content else { return None };
+                let buffer =
+                    Some(&self.plan.buffers[index]).filter(|buffer| buffer.is_returned())?;
+                Some(self.output(buffer, column, read, pieces.clone()))
+            });
+            Ok(TaskResult { fault, outputs: outputs.collect() })
+        });
+        results.collect()
     }
 
-    /// Takes the task at `position` out of `reads`, which has one for each column that is read back.
-    pub(super) fn readout(&self, reads: &[Bytes], position: usize) -> Readout {
-        let mut readout = Readout { status: Status::default(), outputs: Vec::new() };
-        for (column, read) in self.columns.iter().filter(|column| column.read_back).zip(reads) {
-            if column.content == Content::Status || column.prefix > 0 {
-                readout.status = Status::read(&read[column.cell(position).start as usize..]);
+    /// What a task returns of a buffer, from those of its `pieces`.
+    fn output(
+        &self,
+        buffer: &Buffer,
+        column: &Column,
+        read: &Bytes,
+        pieces: Range<usize>,
+    ) -> Bytes {
+        let body = |piece: usize| {
+            let start = column.start(piece);
+            start + buffer.header().end as usize
+                ..start + buffer.task_bytes(&self.pieces[piece]) as usize
+        };
+        let (first, last) = (body(pieces.start), body(pieces.end - 1));
+        match &buffer.role {
+            Role::Reduce(folds) if pieces.len() > 1 => {
+                let mut folder = Folder::new(folds, read[first].into());
+                pieces.skip(1).for_each(|piece| folder.add(&read[body(piece)]));
+                folder.finish().0.into()
             }
-            if let Content::Buffer(index) = column.content
-                && let buffer = &self.plan.buffers[index]
-                && buffer.is_returned()
-            {
-                let start = column.start(position);
-                let end = start + buffer.task_bytes(&self.tasks[position]) as usize;
-                readout.outputs.push(read.slice(start + buffer.header().end as usize..end));
+            _ if pieces.clone().skip(1).all(|piece| body(piece - 1).end == body(piece).start) => {
+                read.slice(first.start..last.end)
             }
+            _ => pieces.map(|piece| &read[body(piece)]).collect::<Vec<_>>().concat().into(),
         }
-        readout
     }
 }

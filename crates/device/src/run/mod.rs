@@ -1,6 +1,7 @@
 //! Runs a plan's tasks on a device, and keeps the caller's half of the device contract.
 
 mod batch;
+mod cache;
 
 use std::{
     cell::RefCell,
@@ -15,16 +16,17 @@ use futures::{
     future::{self, LocalBoxFuture},
 };
 use pitchin_core::{
-    Plan, Profile,
+    Plan, Profile, Program,
     id::BufferIndex,
-    plan::{Buffer, Role},
+    plan::{Buffer, Items, Role},
     reflection::{Fault, KernelError},
 };
-use pitchin_kernel::{Kernel, Rewritten, abi::Content};
+use pitchin_kernel::abi::Content;
 
 pub use self::batch::Batch;
+use self::cache::{Cache, Compiled};
 use crate::{
-    Completion, Device, DeviceError, Dispatch, NotSubmitted, Region, Submission,
+    Completion, Device, DeviceError, Dispatch, NotSubmitted, PIECES_PER_CORE, Region, Submission,
     memory::{self, Allocation, Budget, Charge, OverBudget, Request},
 };
 
@@ -33,6 +35,7 @@ pub struct Runner<D: Device> {
     device: D,
     pub(crate) profile: Profile,
     budget: Budget,
+    cache: Cache<D>,
     /// Allocations that finished batches gave back, all of one job: no job sees another's bytes.
     pool: Vec<Allocation<D>>,
     pool_owner: u64,
@@ -45,9 +48,11 @@ pub struct Runner<D: Device> {
 pub struct Job<D: Device> {
     serial: u64,
     plan: Arc<Plan>,
-    kernel: Rewritten,
-    program: D::Program,
+    compiled: Rc<Compiled<D>>,
     shared: Vec<(BufferIndex, Allocation<D>)>,
+    /// The cores that may have a copy of those, and the charge for all copies but the first.
+    cores: usize,
+    _copies: Charge,
     /// Set if writing a shared buffer failed, after which no result can be trusted.
     spoiled: RefCell<Option<RunError>>,
 }
@@ -96,10 +101,11 @@ impl<D: Device> Runner<D> {
     /// Takes charge of `device`, on which it will never hold more than `memory_bytes`.
     pub fn new(device: D, memory_bytes: u64) -> Self {
         // Plans do not count the padding and the parameters of a batch, so a margin is kept back.
-        let profile =
-            Profile { memory_bytes: memory_bytes - memory_bytes / 16, ..device.profile() };
-        let (pool, quarantine, budget) = (Vec::new(), Vec::new(), Budget::new(memory_bytes));
-        Self { device, profile, budget, pool, pool_owner: 0, jobs_loaded: 0, quarantine }
+        let mut profile = device.profile();
+        profile.memory_bytes = profile.memory_bytes.min(memory_bytes - memory_bytes / 16);
+        let (pool, quarantine, budget, cache) =
+            (Vec::new(), Vec::new(), Budget::new(memory_bytes), Cache::new());
+        Self { device, profile, budget, cache, pool, pool_owner: 0, jobs_loaded: 0, quarantine }
     }
 
     /// What the device can do. Its speed is known after [`Self::self_test`].
@@ -112,10 +118,13 @@ impl<D: Device> Runner<D> {
         self.budget.free() + self.pool.iter().map(|pooled| pooled.request.bytes).sum::<u64>()
     }
 
-    /// Compiles `kernel` for `plan`, and makes room for the shared buffers.
-    pub async fn load(&mut self, kernel: &Kernel, plan: Arc<Plan>) -> Result<Rc<Job<D>>, RunError> {
-        let kernel = kernel.rewrite(&plan, D::TARGET)?;
-        let program = self.device.compile(&kernel).await?;
+    /// Compiles `program` for `plan`, unless it did lately, and makes room for the shared buffers.
+    pub async fn load(
+        &mut self,
+        program: &Program,
+        plan: Arc<Plan>,
+    ) -> Result<Rc<Job<D>>, RunError> {
+        let compiled = self.cache.compile(&mut self.device, program, &plan).await?;
         let is_shared = |(_, buffer): &(_, &Buffer)| buffer.role == Role::Shared;
         let shared = plan.buffers.iter().enumerate().filter(is_shared).map(|(index, buffer)| {
             let bytes = batch::bound_bytes(buffer, buffer.bytes);
@@ -123,37 +132,59 @@ impl<D: Device> Runner<D> {
         });
         let (indices, requests): (Vec<_>, Vec<_>) = shared.unzip();
         self.pool.clear();
-        let mut charge = self.budget.reserve(memory::total(&requests))?;
+        // Further copies may take half of what one copy and the smallest task leave.
+        let (bytes, spare) = (
+            memory::total(&requests),
+            self.budget.free().saturating_sub(plan.needs(1).memory_bytes),
+        );
+        let cores = (1 + spare / 2 / bytes.max(1)).min(self.device.cores() as u64);
+        let mut charge = self.budget.reserve(bytes * cores)?;
         let allocations = charge.commit(&mut self.device, &requests).await?;
         let shared = indices.into_iter().zip(allocations).collect();
         self.jobs_loaded += 1;
         let (serial, spoiled) = (self.jobs_loaded, RefCell::default());
-        Ok(Rc::new(Job { serial, plan, kernel, program, shared, spoiled }))
+        Ok(Rc::new(Job {
+            serial,
+            plan,
+            compiled,
+            shared,
+            cores: cores as usize,
+            _copies: charge,
+            spoiled,
+        }))
     }
 
     /// Writes `bytes` at `offset`, a multiple of four, in a shared buffer. If that fails, so do the
     /// job's batches.
-    pub async fn share(&mut self, job: &Rc<Job<D>>, index: BufferIndex, offset: u64, bytes: &[u8]) {
-        let Some(allocation) = job.shared(index) else { return };
-        let (words, rest) = bytes.split_at(bytes.len() - bytes.len() % 4);
-        let mut last_word = rest.to_vec();
-        last_word.resize(rest.len().next_multiple_of(4), 0);
-        let parts = [(offset, words), (offset + words.len() as u64, &last_word[..])];
-        let writes = parts.into_iter().filter(|(_, part)| !part.is_empty()).map(|(at, part)| {
-            (Region { buffer: &allocation.buffer, bytes: at..at + part.len() as u64 }, part)
-        });
-        let outcome =
-            match self.submit(&Submission { writes: writes.collect(), ..Default::default() }) {
-                Ok(fence) => {
-                    let memory =
-                        InFlight { job: job.clone(), allocations: Vec::new(), _read_back: None };
-                    self.settle(fence.await, memory).await.map(drop)
-                }
-                Err(NotSubmitted(error)) => Err(error),
-            };
+    pub async fn share(
+        &mut self,
+        job: &Rc<Job<D>>,
+        index: BufferIndex,
+        offset: u64,
+        mut bytes: Bytes,
+    ) {
+        let Some(Allocation { buffer, .. }) = job.shared(index) else { return };
+        if !bytes.len().is_multiple_of(4) {
+            bytes = [&bytes, &[0; 3][..bytes.len().wrapping_neg() % 4]].concat().into();
+        }
+        let mut work = job.submission();
+        work.writes.push((Region { buffer, bytes: offset..offset + bytes.len() as u64 }, bytes));
+        let memory = InFlight { job: job.clone(), allocations: Vec::new(), _read_back: None };
+        let outcome = match self.submit(&work) {
+            Ok(fence) => self.settle(fence.await, memory).await.map(drop),
+            Err(NotSubmitted(error)) => Err(error),
+        };
         if let Err(error) = outcome {
             job.spoiled.replace(Some(error.into()));
         }
+    }
+
+    /// Lays out `tasks`, none of which is larger than the first, to keep the job's cores busy.
+    pub fn batch(&self, job: &Job<D>, tasks: &[Items]) -> Batch {
+        // Each piece has a copy of its own of every reduce buffer.
+        let affordable = (self.profile.memory_bytes / 16 / job.plan.task_bytes(0)).max(1);
+        let pieces = if job.cores > 1 { job.cores * PIECES_PER_CORE } else { 1 };
+        Batch::new(job.plan.clone(), tasks, affordable.min(pieces as u64) as usize)
     }
 
     /// Submits `batch`. On an error nothing was submitted, and the batch comes back.
@@ -162,18 +193,32 @@ impl<D: Device> Runner<D> {
         job: &Rc<Job<D>>,
         mut batch: Batch,
     ) -> Result<LocalBoxFuture<'static, Finished<D>>, (RunError, Batch)> {
-        let submitted = async {
-            job.spoiled.borrow().clone().map_or(Ok(()), Err)?;
-            let memory = self.take_memory(job, &batch).await?;
-            let fence = self.submit(&submission(&batch, &memory)).map_err(|refusal| refusal.0)?;
-            Ok((memory, fence))
+        let spoiled = job.spoiled.borrow().clone();
+        let memory = match spoiled {
+            Some(error) => Err(error),
+            None => self.take_memory(job, &batch).await,
         };
-        match submitted.await {
-            Ok((memory, fence)) => {
-                batch.columns.iter_mut().for_each(|column| column.image = Vec::new());
+        let memory = match memory {
+            Ok(memory) => memory,
+            Err(error) => return Err((error, batch)),
+        };
+        let images: Vec<_> = batch
+            .columns
+            .iter_mut()
+            .map(|column| std::mem::take(&mut column.image).freeze())
+            .collect();
+        match self.submit(&submission(&batch, &images, &memory)) {
+            Ok(fence) => {
                 Ok(fence.map(|completion| Finished { batch, memory, completion }).boxed_local())
             }
-            Err(error) => Err((error, batch)),
+            Err(NotSubmitted(error)) => {
+                batch
+                    .columns
+                    .iter_mut()
+                    .zip(images)
+                    .for_each(|(column, image)| column.image = image.into());
+                Err((error.into(), batch))
+            }
         }
     }
 
@@ -182,13 +227,7 @@ impl<D: Device> Runner<D> {
         let Finished { batch, memory, completion } = finished;
         let job = memory.job.clone();
         let reads = self.settle(completion, memory).await?;
-        let results = batch.dispatch_counts().enumerate().map(|(position, dispatches)| {
-            let batch::Readout { status, outputs } = batch.readout(&reads, position);
-            let complete = status.marks as usize == dispatches;
-            let result = TaskResult { fault: job.kernel.fault(status.fault), outputs };
-            complete.then_some(result).ok_or(RunError::Unfinished)
-        });
-        results.collect()
+        batch.results(&job.compiled.kernel, &reads)
     }
 
     /// Starts a batch and waits for it.
@@ -204,6 +243,7 @@ impl<D: Device> Runner<D> {
     /// Frees the memory that is kept for the next batch.
     pub fn trim(&mut self) {
         self.pool.clear();
+        self.device.trim();
     }
 
     fn submit(&mut self, work: &Submission<'_, D>) -> Result<crate::Fence, NotSubmitted> {
@@ -276,9 +316,9 @@ impl<D: Device> Runner<D> {
 }
 
 impl<D: Device> Job<D> {
-    /// The plan that it was compiled for.
-    pub fn plan(&self) -> &Arc<Plan> {
-        &self.plan
+    fn submission(&self) -> Submission<'_, D> {
+        let (writes, clears, dispatches, reads) = Default::default();
+        Submission { job: self.serial, cores: self.cores, writes, clears, dispatches, reads }
     }
 
     fn shared(&self, index: BufferIndex) -> Option<&Allocation<D>> {
@@ -286,22 +326,26 @@ impl<D: Device> Job<D> {
     }
 }
 
-fn submission<'a, D: Device>(batch: &'a Batch, memory: &'a InFlight<D>) -> Submission<'a, D> {
+fn submission<'a, D: Device>(
+    batch: &Batch,
+    images: &[Bytes],
+    memory: &'a InFlight<D>,
+) -> Submission<'a, D> {
     let InFlight { job, allocations, .. } = memory;
     let columns = || batch.columns.iter().zip(allocations);
-    let mut work = Submission::default();
-    for (column, Allocation { buffer, .. }) in columns() {
+    let mut work = job.submission();
+    for ((column, Allocation { buffer, .. }), image) in columns().zip(images) {
         let all = || Region { buffer, bytes: 0..column.request().bytes };
-        if column.image.is_empty() {
+        if image.is_empty() {
             work.clears.push(all());
         } else {
-            work.writes.push((all(), &column.image));
+            work.writes.push((all(), image.clone()));
         }
         work.reads.extend(column.read_back.then(all));
     }
     for (position, launch) in batch.launches.iter().enumerate() {
-        let bindings = job.kernel.slots().iter().map(|slot| {
-            let cell = if slot.content == Content::Parameters { position } else { launch.task };
+        let bindings = job.compiled.kernel.slots().iter().map(|slot| {
+            let cell = if slot.content == Content::Parameters { position } else { launch.piece };
             match (columns().find(|(column, _)| column.content == slot.content), slot.content) {
                 (Some((column, own)), _) => {
                     Region { buffer: &own.buffer, bytes: column.cell(cell) }
@@ -312,8 +356,13 @@ fn submission<'a, D: Device>(batch: &'a Batch, memory: &'a InFlight<D>) -> Submi
                 (None, content) => unreachable!("{content:?} is neither shared nor a task's own"),
             }
         });
-        let (program, bindings) = (&job.program, bindings.collect());
-        work.dispatches.push(Dispatch { program, bindings, workgroups: launch.workgroups });
+        let (program, bindings) = (&job.compiled.program, bindings.collect());
+        work.dispatches.push(Dispatch {
+            program,
+            bindings,
+            workgroups: launch.workgroups,
+            strand: launch.piece,
+        });
     }
     work
 }

@@ -27,7 +27,7 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
     let new = &mut entry.new;
     let origin = new.parameter(Parameter::Origin, None);
     let group = new.binary(own_group, Op::Add, origin);
-    let components = rewriter.plan.workgroup_size.map(|len| new.u32(len)).into();
+    let components = rewriter.variant.workgroup_size.map(|len| new.u32(len)).into();
     let size = new.value(Expression::Compose { ty: triple, components });
     let corner = new.binary(group, Op::Multiply, size);
     let global = new.binary(corner, Op::Add, local);

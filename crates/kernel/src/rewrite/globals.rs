@@ -6,9 +6,10 @@ use naga::{
     AddressSpace, ArraySize, GlobalVariable, Handle, MemoryDecorations, Module, ResourceBinding,
     Scalar, Span, StorageAccess, StructMember, Type, TypeInner, VectorSize,
 };
-use pitchin_core::{Plan, Reflection, id::BufferIndex, plan::Role};
+use pitchin_core::{Reflection, id::BufferIndex};
 
-use crate::abi::{Access, Content, Parameter, Slot, Status};
+use super::Variant;
+use crate::abi::{Access, Content, Flow, Parameter, Slot, Status};
 
 pub(super) struct Globals {
     pub(super) buffers: HashMap<Handle<GlobalVariable>, BufferIndex>,
@@ -32,22 +33,28 @@ pub(super) enum Hosting {
 }
 
 impl Globals {
-    pub(super) fn declare(module: &mut Module, reflection: &Reflection, plan: &Plan) -> Self {
+    pub(super) fn declare(module: &mut Module, reflection: &Reflection, variant: &Variant) -> Self {
         let (mut buffers, mut slots, mut host) = (HashMap::new(), Vec::new(), None);
         for (index, binding) in reflection.bindings.iter().enumerate() {
             let named = |global: &GlobalVariable| global.name.as_ref() == Some(&binding.name);
             let Some(global) = module.global_variables.fetch_if(named) else { continue };
             let mut ty = module.global_variables[global].ty;
-            if matches!(plan.buffers[index].role, Role::Split { .. }) {
+            let held = variant.buffers[index];
+            if held.split {
                 ty = runtime_sized(module, ty);
             }
-            if plan.status_host() == Some(index) {
+            if variant.status_host == Some(index) {
                 let (with_status, hosting) = behind_status(module, Some(ty));
                 ty = with_status;
                 host = Some((global, hosting));
             }
             module.global_variables[global].ty = ty;
-            slots.push(bind(module, global, Content::Buffer(index)));
+            let flow = match (held.written, held.split) {
+                (true, _) => Flow::Written,
+                (false, true) => Flow::Read,
+                (false, false) => Flow::Shared,
+            };
+            slots.push(bind(module, global, Content::Buffer(index), flow));
             buffers.insert(global, index);
         }
 
@@ -56,14 +63,14 @@ impl Globals {
             let space =
                 AddressSpace::Storage { access: StorageAccess::LOAD | StorageAccess::STORE };
             let status = variable(module, "pitchin_status", space, ty);
-            slots.push(bind(module, status, Content::Status));
+            slots.push(bind(module, status, Content::Status, Flow::Written));
             (status, None)
         });
 
         let vector = unnamed(module, Scalar::U32.to_inner_vector(VectorSize::Quad));
-        let ty = array(module, vector, Parameter::Buffer(plan.buffers.len()).position(), 16);
+        let ty = array(module, vector, Parameter::Buffer(variant.buffers.len()).position(), 16);
         let parameters = variable(module, "pitchin_parameters", AddressSpace::Uniform, ty);
-        slots.push(bind(module, parameters, Content::Parameters));
+        slots.push(bind(module, parameters, Content::Parameters, Flow::Read));
 
         let ty = unnamed(module, TypeInner::Scalar(Scalar::U32));
         let fault = variable(module, "pitchin_fault", AddressSpace::Private, ty);
@@ -91,7 +98,7 @@ fn array(module: &mut Module, base: Handle<Type>, len: u32, stride: u32) -> Hand
     unnamed(module, TypeInner::Array { base, size, stride })
 }
 
-fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content) -> Slot {
+fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content, flow: Flow) -> Slot {
     let global = &mut module.global_variables[global];
     global.binding = Some(ResourceBinding { group: 0, binding: content.binding() });
     let access = match global.space {
@@ -101,7 +108,7 @@ fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content) -
         AddressSpace::Storage { .. } => Access::Read,
         _ => Access::Uniform,
     };
-    Slot { content, access }
+    Slot { content, access, flow }
 }
 
 /// The type of a buffer that holds any number of the rows of `ty`.

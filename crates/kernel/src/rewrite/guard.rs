@@ -6,7 +6,6 @@ use naga::{
 };
 use pitchin_core::{
     id::BufferIndex,
-    plan::Role,
     reflection::{Fault, FaultKind},
 };
 
@@ -81,8 +80,7 @@ impl Copier<'_, '_> {
 
     /// Whether a buffer's rows are counted by the parameters, not by its type.
     fn is_measured(&self, buffer: BufferIndex, declared_len: Option<u32>) -> bool {
-        let role = &self.rewriter.plan.buffers[buffer].role;
-        declared_len.is_none() || matches!(role, Role::Split { .. })
+        declared_len.is_none() || self.rewriter.variant.buffers[buffer].split
     }
 
     /// The index of a row among those that the task holds, and whether it is one of them.
@@ -93,18 +91,15 @@ impl Copier<'_, '_> {
         intent: Intent,
         fault: impl Fn(FaultKind) -> Fault,
     ) -> (Value, Value) {
-        let planned = &self.rewriter.plan.buffers[buffer];
+        let planned = self.rewriter.variant.buffers[buffer];
         let past_end = match intent {
             _ if planned.guessed => Some(FaultKind::PastGuess),
             Intent::Write => Some(FaultKind::DroppedWrite),
             Intent::Read | Intent::ReadIfValid => None,
         };
-        let stray = match planned.role {
-            Role::Split { written: true, .. } => Some(FaultKind::StrayWritten),
-            Role::Split { written: false, .. } => Some(FaultKind::StrayRead),
-            _ => None,
-        };
-        let index = self.unsigned(index, planned.rows.len);
+        let stray = if planned.written { FaultKind::StrayWritten } else { FaultKind::StrayRead };
+        let stray = planned.split.then_some(stray);
+        let index = self.unsigned(index, planned.vast);
         let total = self.extent(buffer, Extent::Total);
         let exists = self.new.binary(index, BinaryOperator::Less, total);
         let (mut row, mut held) = (index, exists);
@@ -135,7 +130,7 @@ impl Copier<'_, '_> {
             }
             Step::Element { index, len } => {
                 let len = len.expect("a runtime-sized array is a buffer's rows");
-                let (index, len) = (self.unsigned(index, len.into()), self.new.u32(len));
+                let (index, len) = (self.unsigned(index, false), self.new.u32(len));
                 let in_range = self.new.binary(index, BinaryOperator::Less, len);
                 let index = self.safe(index, in_range, intent);
                 (Expression::Access { base, index }, Some(in_range))
@@ -154,8 +149,8 @@ impl Copier<'_, '_> {
         }
     }
 
-    /// An index as a `u32`, with negative ones past the end of an array of `len` elements.
-    fn unsigned(&mut self, index: Index, len: u64) -> Value {
+    /// An index as a `u32`, with negative ones past the end even of a `vast` array.
+    fn unsigned(&mut self, index: Index, vast: bool) -> Value {
         let old = match index {
             Index::Constant(index) => return self.new.u32(index),
             Index::Dynamic(old) => old,
@@ -165,7 +160,7 @@ impl Copier<'_, '_> {
             return index;
         }
         let wrapped = self.new.value(Expression::As { expr: index, target: Scalar::U32 });
-        if len <= 1 << 31 {
+        if !vast {
             return wrapped;
         }
         let (first_negative, past_end) = (self.new.u32(1 << 31), self.new.u32(u32::MAX));

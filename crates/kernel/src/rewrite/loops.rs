@@ -5,9 +5,10 @@ use naga::{
     AddressSpace, BinaryOperator as Op, Block, Expression, Handle, Scalar, Statement,
     StorageAccess, TypeInner,
 };
-use pitchin_core::{Plan, plan::Role};
 
-use super::{Rewritten, Target, build, builder::Value, copy::Copier, faults::STRAYED, globals};
+use super::{
+    Rewritten, Target, Variant, build, builder::Value, copy::Copier, faults::STRAYED, globals,
+};
 use crate::{Kernel, admit::barriers_are_uniform};
 
 /// The rounds of a loop between two looks at whether any of the workgroup has strayed.
@@ -32,17 +33,17 @@ pub(super) enum Exit {
 pub(super) type Exits<'a> = &'a dyn Fn(usize, bool) -> Exit;
 
 /// Rewrites a kernel with a way out of every loop that can have one.
-pub(super) fn with_exits(kernel: &Kernel, plan: &Plan) -> Rewritten {
-    if !plan.buffers.iter().any(|buffer| matches!(buffer.role, Role::Split { .. })) {
-        return build(kernel, plan, Target::Wgsl, &|_, _| Exit::Never);
+pub(super) fn with_exits(kernel: &Kernel, variant: &Variant) -> Rewritten {
+    if !variant.buffers.iter().any(|held| held.split) {
+        return build(kernel, variant, Target::Wgsl, &|_, _| Exit::Never);
     }
     // Leaving together takes a word of workgroup memory, and barriers that slow some devices down.
     let bytes = kernel.admitted.workgroup_bytes;
     let has_room = bytes == 0 || !bytes.is_multiple_of(WORKGROUP_QUANTUM);
     let uniform =
-        if has_room && rows_steer_barriers(kernel, plan) { Exit::Together } else { Exit::Never };
+        if has_room && rows_steer_barriers(kernel, variant) { Exit::Together } else { Exit::Never };
     let attempt = |exits: Exits<'_>| {
-        Some(build(kernel, plan, Target::Wgsl, exits))
+        Some(build(kernel, variant, Target::Wgsl, exits))
             .filter(|built| barriers_are_uniform(&built.module))
     };
     if let Some(rewritten) = attempt(&|_, waits| if waits { uniform } else { Exit::Alone }) {
@@ -65,11 +66,11 @@ pub(super) fn with_exits(kernel: &Kernel, plan: &Plan) -> Rewritten {
             }
         }
     }
-    build(kernel, plan, Target::Wgsl, &|position, _| exits[position])
+    build(kernel, variant, Target::Wgsl, &|position, _| exits[position])
 }
 
 /// Whether what a split buffer holds may decide how often a barrier is reached.
-fn rows_steer_barriers(kernel: &Kernel, plan: &Plan) -> bool {
+fn rows_steer_barriers(kernel: &Kernel, variant: &Variant) -> bool {
     let mut broadcasts = false;
     for scope in kernel.admitted.functions() {
         scope.for_each_statement(|statement, _| {
@@ -78,7 +79,8 @@ fn rows_steer_barriers(kernel: &Kernel, plan: &Plan) -> bool {
     }
     // Loads from a writable buffer are not uniform, so this fails if a barrier depends on one.
     let mut module = kernel.admitted.module.clone();
-    for buffer in plan.buffers.iter().filter(|buffer| matches!(buffer.role, Role::Split { .. })) {
+    let buffers = kernel.reflection.bindings.iter().zip(&variant.buffers);
+    for (buffer, _) in buffers.filter(|(_, held)| held.split) {
         let own = module.global_variables.fetch_if(|each| each.name.as_ref() == Some(&buffer.name));
         if let Some(own) = own {
             let access = StorageAccess::LOAD | StorageAccess::STORE;

@@ -5,8 +5,6 @@
 //! - [`copy`] copies each function, leaving memory to [`access`] and its indices to [`guard`].
 //! - [`loops`] gives an invocation that has left its task's rows a way out of its loops.
 //! - [`entry`] wraps the old entry point in one that supplies the whole job's ids.
-//!
-//! Sizes reach the kernel through its parameters, so the result depends on a plan's roles alone.
 
 mod access;
 mod bounds;
@@ -17,17 +15,17 @@ mod faults;
 mod globals;
 mod guard;
 mod loops;
+mod variant;
 
 use std::collections::HashMap;
 
 use naga::{Function, GlobalVariable, Handle, Module, Span};
 use pitchin_core::{
-    Plan,
-    plan::Role,
     profile::Features,
     reflection::{Fault, KernelError},
 };
 
+pub use self::variant::Variant;
 use self::{
     faults::Faults,
     globals::Globals,
@@ -84,7 +82,7 @@ impl Rewritten {
 /// What the copies of all functions share.
 struct Rewriter<'a> {
     kernel: &'a Kernel,
-    plan: &'a Plan,
+    variant: &'a Variant,
     /// The new module. It starts as a clone, so types and globals keep their handles.
     module: Module,
     globals: Globals,
@@ -118,41 +116,38 @@ impl std::ops::BitOrAssign for Effects {
 
 pub(crate) fn rewrite(
     kernel: &Kernel,
-    plan: &Plan,
+    variant: &Variant,
     target: Target,
 ) -> Result<Rewritten, KernelError> {
-    check(kernel, plan)?;
+    if !variant.suits(kernel.reflection()) {
+        return Err(KernelError::new("the plan was made for another kernel"));
+    }
     Ok(match target {
-        Target::Wgsl => loops::with_exits(kernel, plan),
-        Target::Lowered => build(kernel, plan, target, &|_, _| Exit::Never),
+        Target::Wgsl => loops::with_exits(kernel, variant),
+        Target::Lowered => build(kernel, variant, target, &|_, _| Exit::Never),
     })
 }
 
-/// Plans come from a broker, which a worker does not trust to have planned for this kernel.
-fn check(kernel: &Kernel, plan: &Plan) -> Result<(), KernelError> {
-    let reflection = kernel.reflection();
-    let mut pairs = reflection.bindings.iter().zip(&plan.buffers);
-    let fits = reflection.bindings.len() == plan.buffers.len()
-        && reflection.workgroup_size == plan.workgroup_size
-        && pairs.all(|(binding, buffer)| {
-            let split = matches!(buffer.role, Role::Split { .. });
-            binding.usage.used != (buffer.role == Role::Unused)
-                && binding.usage.written.is_some() == buffer.role.is_written()
-                && !(split && (binding.uniform || binding.usage.beyond_rows.is_some()))
-        });
-    if fits { Ok(()) } else { Err(KernelError::new("the plan was made for another kernel")) }
-}
-
-fn build(kernel: &Kernel, plan: &Plan, target: Target, exits: Exits<'_>) -> Rewritten {
+fn build(kernel: &Kernel, variant: &Variant, target: Target, exits: Exits<'_>) -> Rewritten {
     let admitted = &kernel.admitted;
     let mut module = admitted.module.clone();
     module.functions.clear();
-    let globals = Globals::declare(&mut module, kernel.reflection(), plan);
+    let globals = Globals::declare(&mut module, kernel.reflection(), variant);
     let halt = (target == Target::Lowered)
         .then(|| module.functions.append(Function::default(), Span::UNDEFINED));
     let (faults, functions, loops, strayed) = Default::default();
-    let mut rewriter =
-        Rewriter { kernel, plan, module, globals, faults, functions, halt, exits, loops, strayed };
+    let mut rewriter = Rewriter {
+        kernel,
+        variant,
+        module,
+        globals,
+        faults,
+        functions,
+        halt,
+        exits,
+        loops,
+        strayed,
+    };
 
     for (old, _) in admitted.module.functions.iter() {
         let (function, effects) = copy::function(&mut rewriter, admitted.function(old));

@@ -1,0 +1,125 @@
+//! Cores as Web Workers or worker threads, which the JavaScript around this module starts.
+
+use std::cell::RefCell;
+
+use bytes::Bytes;
+pub(super) use js_sys::WebAssembly::Module;
+use js_sys::{Array, Function, Promise, Uint8Array, WebAssembly};
+use serde::Serialize;
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
+
+use super::order::{Order, Outputs, Stage};
+use crate::DeviceError;
+
+/// The most bytes in one buffer. They pass through this module's own memory on their way.
+pub(super) const BUFFER_BYTES: u64 = 1 << 30;
+
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = r#"
+/** What a core needs before the first order of a job: a fresh instance, with these bytes in it. */
+export interface Stage { module: WebAssembly.Module; writes: [address: number, bytes: Uint8Array<ArrayBuffer>][] }
+/** Work for one core, done in the order of these fields. The calls are of the export `run`. */
+export interface Order {
+  memoryBytes: number;
+  clears: { start: number; end: number }[];
+  writes: [address: number, bytes: Uint8Array<ArrayBuffer>][];
+  calls: [number, number, number, number][];
+  reads: { start: number; end: number }[];
+}
+/** One thread. It has one order at a time, and may keep the buffers that it is given. */
+export interface Core {
+  run(stage: Stage | undefined, order: Order): Promise<Uint8Array[]>;
+  /** Frees the instance. */
+  clear(): void;
+  /** Ends the thread, whatever it is doing. */
+  close(): void;
+}
+"#;
+
+#[wasm_bindgen]
+extern "C" {
+    #[derive(Clone)]
+    type Thread;
+    #[wasm_bindgen(method)]
+    fn run(this: &Thread, stage: JsValue, order: JsValue) -> Promise;
+    #[wasm_bindgen(method)]
+    fn clear(this: &Thread);
+    #[wasm_bindgen(method)]
+    fn close(this: &Thread);
+}
+
+/// What compiles WebAssembly and starts threads. Dropping it ends them, even in an endless loop.
+pub struct Host {
+    spawn_core: Function,
+    threads: RefCell<Vec<Thread>>,
+}
+
+fn message(error: &JsValue) -> String {
+    error
+        .dyn_ref::<js_sys::Error>()
+        .map_or_else(|| format!("{error:?}"), |error| error.message().into())
+}
+
+impl Host {
+    /// `spawn_core` is called with no arguments, and returns a `Core`.
+    pub fn new(spawn_core: Function) -> Self {
+        Self { spawn_core, threads: RefCell::default() }
+    }
+
+    pub(super) async fn compile(&self, bytes: &[u8]) -> Result<Module, DeviceError> {
+        let compiled = JsFuture::from(WebAssembly::compile(&Uint8Array::from(bytes))).await;
+        compiled.map(JsCast::unchecked_into).map_err(|error| DeviceError::Refused(message(&error)))
+    }
+
+    pub(super) fn spawn<F: Future<Output = ()> + 'static>(
+        &self,
+        serve: impl FnOnce(Core) -> F,
+    ) -> Result<(), DeviceError> {
+        let thread = self.spawn_core.call0(&JsValue::UNDEFINED);
+        let thread: Thread =
+            thread.map_err(|error| DeviceError::Lost(message(&error)))?.unchecked_into();
+        self.threads.borrow_mut().push(thread.clone());
+        wasm_bindgen_futures::spawn_local(serve(Core(thread)));
+        Ok(())
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.threads.borrow().iter().for_each(Thread::close);
+    }
+}
+
+pub(super) struct Core(Thread);
+
+#[derive(Serialize)]
+struct StageMessage<'a> {
+    #[serde(with = "serde_wasm_bindgen::preserve")]
+    module: Module,
+    writes: &'a [(u32, Bytes)],
+}
+
+fn to_javascript(value: &impl Serialize) -> Result<JsValue, DeviceError> {
+    serde_wasm_bindgen::to_value(value).map_err(|error| DeviceError::Refused(error.to_string()))
+}
+
+impl Core {
+    pub(super) fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Carries out an order, in a fresh instance if there is a `stage`.
+    pub(super) async fn run(
+        &mut self,
+        stage: Option<&Stage>,
+        order: &Order,
+    ) -> Result<Outputs, DeviceError> {
+        let stage = stage
+            .map(|Stage { module, writes, .. }| StageMessage { module: module.clone(), writes });
+        let reads = JsFuture::from(self.0.run(to_javascript(&stage)?, to_javascript(order)?)).await;
+        let reads: Array =
+            reads.map_err(|error| DeviceError::Lost(message(&error)))?.unchecked_into();
+        Ok(reads.iter().map(|read| read.unchecked_into::<Uint8Array>().to_vec().into()).collect())
+    }
+}
