@@ -6,6 +6,7 @@
 mod bad_input;
 mod bad_peers;
 mod crashes;
+mod differential;
 mod equivalence;
 mod grid;
 mod harness;
