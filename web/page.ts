@@ -1,6 +1,6 @@
 // The volunteer page. Whatever comes from a peer reaches the document only as `textContent`.
 
-import { memoryBytes, obstacle, volunteer, type Observer, type Status } from "./volunteer.js";
+import { allCores, memoryBytes, volunteer, type Observer, type Status } from "./volunteer.js";
 
 function element<T extends HTMLElement>(id: string, type: new () => T): T {
   const found = document.getElementById(id);
@@ -10,9 +10,12 @@ function element<T extends HTMLElement>(id: string, type: new () => T): T {
 
 const settings = element("settings", HTMLFieldSetElement);
 const name = element("name", HTMLInputElement);
+const use = element("use", HTMLSelectElement);
+const cores = element("cores", HTMLInputElement);
 const intensity = element("intensity", HTMLInputElement);
 const toggle = element("toggle", HTMLButtonElement);
 const line = element("status", HTMLElement);
+const devices = element("devices", HTMLElement);
 const items = element("items", HTMLDataElement);
 
 /** Ends the work, while there is any. */
@@ -23,7 +26,7 @@ function describe(status: Status): string {
     case "off":
       return "Nothing runs until you press Start";
     case "connecting":
-      return "Testing your GPU and connecting…";
+      return "Testing this device and connecting…";
     case "waiting":
       return "Connected, and waiting for work";
     case "working":
@@ -53,8 +56,14 @@ function show(status: Status): void {
 
 const observer: Observer = {
   status: show,
-  device(description) {
-    element("device", HTMLElement).textContent = description;
+  device(device, reason) {
+    const rows = [...devices.querySelectorAll("li")];
+    const row =
+      rows.find(({ dataset }) => dataset["name"] === device) ??
+      devices.appendChild(document.createElement("li"));
+    row.dataset["name"] = device;
+    row.classList.toggle("fine", reason !== undefined);
+    row.textContent = reason === undefined ? device : `${device} not used: ${reason}`;
   },
   computed(count) {
     const total = Number(items.value) + count;
@@ -63,29 +72,42 @@ const observer: Observer = {
   },
 };
 
-/** Stops any work, and offers to start unless something stands in the way. */
+/** Stops any work, and offers to start if the link allows it. */
 function reset(): void {
   stop?.();
-  const reason = obstacle();
-  toggle.disabled = reason !== undefined;
-  show(reason === undefined ? { state: "off" } : { state: "error", reason });
+  toggle.disabled = !location.hash;
+  const reason = "this link has no token; copy all of it, with the part after the #";
+  show(toggle.disabled ? { state: "error", reason } : { state: "off" });
 }
 
-function showIntensity(): void {
+function showSettings(): void {
+  cores.disabled = use.value === "gpu";
+  element("count", HTMLElement).textContent = cores.disabled
+    ? "None"
+    : `${cores.value} of ${navigator.hardwareConcurrency}`;
   element("percent", HTMLElement).textContent = `${intensity.value}%`;
 }
 
 element("form", HTMLFormElement).addEventListener("submit", (event) => {
   event.preventDefault();
   if (stop) return reset();
-  const options = { name: name.value, intensity: intensity.valueAsNumber };
-  stop = volunteer({ ...options, memoryBytes: memoryBytes() }, observer);
+  devices.replaceChildren();
+  const options = {
+    name: name.value,
+    intensity: intensity.valueAsNumber,
+    memoryBytes: memoryBytes(),
+    gpu: use.value !== "cpu",
+    cores: use.value === "gpu" ? 0 : cores.valueAsNumber,
+  };
+  stop = volunteer(options, observer);
 });
-intensity.addEventListener("input", showIntensity);
+settings.addEventListener("input", showSettings);
 // A browser restores the form's values, with no event, when the visitor comes back to the page.
-addEventListener("pageshow", showIntensity);
+addEventListener("pageshow", showSettings);
 // Pasting a link that differs only in its token does not load the page again.
 addEventListener("hashchange", reset);
 
-element("memory", HTMLElement).textContent = `${memoryBytes() / 2 ** 30} GiB of`;
+cores.defaultValue = cores.max = String(allCores());
+element("memory", HTMLElement).textContent = `${memoryBytes() / 2 ** 30} GiB`;
+showSettings();
 reset();

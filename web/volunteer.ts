@@ -12,25 +12,25 @@ export type Status =
 /** Hears how the work goes. An `error` status is the last thing that it hears. */
 export interface Observer {
   status(status: Status): void;
-  device(name: string): void;
+  /** A device is in use, or has failed for `reason`. */
+  device(name: string, reason?: string): void;
   computed(items: number): void;
 }
 
-/** The bytes to lend: a quarter of the device's memory, which only some browsers tell. */
+/** The most bytes that the WebAssembly worker takes, whatever it is offered. */
+const MOST_BYTES = 2 ** 30;
+/** Each core has its own copy of a job's shared buffers, so more would crowd each other out. */
+const MOST_CORES = 32;
+
+/** The bytes to lend: at most a quarter of the device's memory, which only some browsers tell. */
 export function memoryBytes(): number {
   const gibibytes = "deviceMemory" in navigator ? Number(navigator.deviceMemory) : 4;
-  return (gibibytes * 2 ** 30) / 4;
+  return Math.min((gibibytes * 2 ** 30) / 4, MOST_BYTES);
 }
 
-/** Why this page cannot work, as far as that shows without touching the GPU or the network. */
-export function obstacle(): string | undefined {
-  if (!location.hash) return "this link has no token; copy all of it, with the part after the #";
-  // Browsers hide WebGPU from insecure pages, so this must be asked first.
-  if (!isSecureContext) {
-    return "this page is insecure, so the browser keeps its GPU from it; ask for an https:// link";
-  }
-  if (!("gpu" in navigator)) return "this browser has no WebGPU; update it, or try another one";
-  return undefined;
+/** The cores that may be lent. */
+export function allCores(): number {
+  return Math.min(navigator.hardwareConcurrency, MOST_CORES);
 }
 
 /** Contributes until the returned function is called, or an error ends the work. */
@@ -56,7 +56,7 @@ export function volunteer(options: Options, observer: Observer): () => void {
       case "device":
         return observer.device(report.name);
       case "device-failed":
-        return observer.device(`${report.name} (not used: ${report.reason})`);
+        return observer.device(report.name, report.reason);
       case "computed":
         return observer.computed(report.items);
       case "connected":
@@ -84,6 +84,8 @@ export function volunteer(options: Options, observer: Observer): () => void {
 
 /** Holds a Web Lock, which keeps a hidden tab from being frozen, and returns its release. */
 function stayAwake(): () => void {
+  // An insecure page has no locks. It works all the same, for as long as the browser lets it.
+  if (!isSecureContext) return () => undefined;
   const { promise, resolve } = Promise.withResolvers<void>();
   // Shared, so that every tab holds it. A browser that blocks site data refuses; work goes on.
   navigator.locks.request("pitchin", { mode: "shared" }, () => promise).catch(console.warn);

@@ -1,6 +1,9 @@
 // Plays a volunteer in a real tab, for tests and benchmarks that are not written in TypeScript:
 //
-//     node target/js/tests/browser/tab.js LINK NAME [INTENSITY]
+//     node target/js/tests/browser/tab.js LINK NAME [INTENSITY [DEVICE]]
+//
+// DEVICE is `gpu`, the default, for WebGPU alone, or `none`, for a browser with no adapter and the
+// page's own choice, which leaves the CPU.
 //
 // It presses Start and prints a line of JSON, a `Sighting`, for each change on the page. The line
 // `close` on standard input closes the tab, and is answered with the state `closed`. The end of
@@ -34,9 +37,9 @@ function watchAndStart(): void {
   else start.click();
 }
 
-const [link, name, intensity] = process.argv.slice(2);
-if (link === undefined || name === undefined) {
-  console.error("usage: tab.js LINK NAME [INTENSITY]");
+const [link, name, intensity, device = "gpu"] = process.argv.slice(2);
+if (link === undefined || name === undefined || !["gpu", "none"].includes(device)) {
+  console.error("usage: tab.js LINK NAME [INTENSITY [gpu|none]]");
   process.exit(2);
 }
 
@@ -46,7 +49,7 @@ function print(sighting: Sighting): void {
   console.log(JSON.stringify(sighting));
 }
 
-const browser = await launch();
+const browser = await launch({ webgpu: device === "gpu" });
 try {
   const page = await browser.newPage();
   page.on("console", (message) => console.error(`${name}: ${message.text()}`));
@@ -55,6 +58,7 @@ try {
   await page.goto(link);
   await page.getByLabel("Name").fill(name);
   if (intensity !== undefined) await page.getByLabel("Intensity").fill(intensity);
+  if (device === "gpu") await page.getByLabel("Use").selectOption("GPU only");
   await page.evaluate(watchAndStart);
 
   for await (const line of createInterface({ input: process.stdin })) {

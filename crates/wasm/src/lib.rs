@@ -1,10 +1,10 @@
-//! The worker as JavaScript sees it. It is meant to run in a Web Worker.
+//! The worker as JavaScript sees it. It is meant to run in a Web Worker or a worker thread.
 
 #![cfg(target_arch = "wasm32")]
 
 use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};
 use js_sys::Function;
-use pitchin_core::{Profile, id::WorkerId, link::Link};
+use pitchin_core::{Profile, id::WorkerId, link::Link, profile::Kind};
 use pitchin_device::{
     Device, DeviceError,
     cpu::{Cpu, Host},
@@ -20,7 +20,7 @@ export interface Options {
   name: string;
   intensity: number;
   memoryBytes: number;
-  /** Whether to use WebGPU, which must then exist. */
+  /** Whether to use WebGPU, which must then exist. A software adapter counts only with no `cores`. */
   gpu: boolean;
   /** The CPU cores to use, which may be none. */
   cores: number;
@@ -73,7 +73,7 @@ pub async fn contribute(
     let share = memory_bytes.min(MEMORY_BYTES) / if gpu && cores > 0 { 2 } else { 1 };
     let cpu = move || future::ready(Cpu::new(Host::new(spawn_core.clone()), cores));
     let launches = [
-        gpu.then(|| ("GPU", launch(open_gpu, share))),
+        gpu.then(|| ("GPU", launch(move || open_gpu(cores == 0), share))),
         (cores > 0).then(|| ("CPU", launch(cpu, share))),
     ];
 
@@ -110,10 +110,12 @@ fn emit(listener: &Function, event: &impl Serialize) {
     }
 }
 
-/// An adapter gives one device, so every opening asks for a new one.
-async fn open_gpu() -> Result<Gpu, DeviceError> {
+/// An adapter gives one device, so every opening asks for a new one. After a crash, a browser may
+/// offer a `software` one in the place of the GPU.
+async fn open_gpu(software: bool) -> Result<Gpu, DeviceError> {
     let adapter = Adapter::all().await.pop();
-    adapter.ok_or_else(|| DeviceError::Lost("WebGPU offers no adapter".into()))?.open().await
+    let adapter = adapter.filter(|adapter| software || adapter.profile().kind == Kind::Gpu);
+    adapter.ok_or_else(|| DeviceError::Lost("WebGPU offers no GPU adapter".into()))?.open().await
 }
 
 /// Engines that run while their reports are polled. The kernels themselves run elsewhere: in the

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 pub(super) use js_sys::WebAssembly::Module;
-use js_sys::{Array, Function, Promise, Uint8Array, WebAssembly};
-use serde::Serialize;
+use js_sys::{Function, Promise, Uint8Array, WebAssembly};
+use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 
@@ -27,9 +27,12 @@ export interface Order {
   calls: [number, number, number, number][];
   reads: { start: number; end: number }[];
 }
+/** An order's reads, or why there are none. The core is still good after any of these. */
+export type Outcome = { reads: Uint8Array<ArrayBuffer>[] } | "out-of-memory" | { refused: string };
 /** One thread. It has one order at a time, and may keep the buffers that it is given. */
 export interface Core {
-  run(stage: Stage | undefined, order: Order): Promise<Uint8Array[]>;
+  /** Rejects if the thread has died. */
+  run(stage: Stage | undefined, order: Order): Promise<Outcome>;
   /** Frees the instance. */
   clear(): void;
   /** Ends the thread, whatever it is doing. */
@@ -100,6 +103,14 @@ struct StageMessage<'a> {
     writes: &'a [(u32, Bytes)],
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Outcome {
+    Reads(Outputs),
+    OutOfMemory,
+    Refused(String),
+}
+
 fn to_javascript(value: &impl Serialize) -> Result<JsValue, DeviceError> {
     serde_wasm_bindgen::to_value(value).map_err(|error| DeviceError::Refused(error.to_string()))
 }
@@ -117,9 +128,14 @@ impl Core {
     ) -> Result<Outputs, DeviceError> {
         let stage = stage
             .map(|Stage { module, writes, .. }| StageMessage { module: module.clone(), writes });
-        let reads = JsFuture::from(self.0.run(to_javascript(&stage)?, to_javascript(order)?)).await;
-        let reads: Array =
-            reads.map_err(|error| DeviceError::Lost(message(&error)))?.unchecked_into();
-        Ok(reads.iter().map(|read| read.unchecked_into::<Uint8Array>().to_vec().into()).collect())
+        let answer = self.0.run(to_javascript(&stage)?, to_javascript(order)?);
+        let outcome = JsFuture::from(answer).await;
+        let outcome = outcome.map_err(|error| DeviceError::Lost(message(&error)))?;
+        match serde_wasm_bindgen::from_value(outcome) {
+            Ok(Outcome::Reads(reads)) => Ok(reads),
+            Ok(Outcome::OutOfMemory) => Err(DeviceError::OutOfMemory),
+            Ok(Outcome::Refused(reason)) => Err(DeviceError::Refused(reason)),
+            Err(error) => Err(DeviceError::Lost(error.to_string())),
+        }
     }
 }
