@@ -4,29 +4,38 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { launch } from "../tests/browser/chromium.js";
-import type { Device } from "./pool.js";
+import { loader, type Device } from "./pool.js";
 
 /** One dispatch. The inputs are bound in order, and the output after them. */
 export interface Dispatch {
   kernel: string;
   inputs: string[];
+  grid: [number, number];
   workgroups: [number, number];
   output: string;
   outputBytes: number;
 }
 
-/** Runs `bench/bare-wgpu` on `device`, and returns its seconds. */
-export async function bareWgpu(device: Device, dispatch: Dispatch): Promise<number> {
-  const program = process.env["BARE_WGPU_BIN"];
-  assert.ok(program, "BARE_WGPU_BIN is not set; `cargo xtask bench` builds it and sets it");
-  const { kernel, inputs, workgroups, output, outputBytes } = dispatch;
+/** Runs one of `bench/programs`, and returns the seconds that it prints. */
+export async function program(name: string, args: unknown[], env = process.env): Promise<number> {
+  const folder = process.env["BENCH_PROGRAMS"];
+  assert.ok(folder, "BENCH_PROGRAMS is not set; `cargo xtask bench` builds them and sets it");
+  return Number((await promisify(execFile)(join(folder, name), args.map(String), { env })).stdout);
+}
+
+/** A `warm` clock leaves out compilation. */
+export function bareWgpu(device: Device, job: Dispatch, clock: "cold" | "warm"): Promise<number> {
+  const { kernel, inputs, workgroups, output, outputBytes } = job;
   const args = [device.backend, device.name, kernel, ...workgroups, output, outputBytes, ...inputs];
-  const { driver } = device;
-  const loader = driver ? { VK_DRIVER_FILES: driver, VK_ICD_FILENAMES: driver } : {};
-  const env = { ...process.env, ...loader };
-  return Number((await promisify(execFile)(program, args.map(String), { env })).stdout);
+  return program("bare-wgpu", [clock, ...args], loader(device.driver));
+}
+
+/** Our executor with no broker around it, timed like a warm `bareWgpu`. */
+export function cpuExecutor({ kernel, inputs, grid, output, outputBytes }: Dispatch) {
+  return program("cpu-executor", [kernel, ...grid, output, outputBytes, ...inputs]);
 }
 
 /** Runs `inPage` in a new Chromium, launched as a volunteer's is, and returns its seconds. */

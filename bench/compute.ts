@@ -1,12 +1,10 @@
 // What is lost by going through a pool: compute-bound jobs against their bare kernels.
 
 import assert from "node:assert/strict";
-import { readFile, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
 import { bareWebGpu, bareWgpu, type Dispatch } from "./bare.js";
 import { medians, seconds, type Bench, type Figure, type Row } from "./measure.js";
-import { browser, desktop, nativeDevice, timeJob } from "./pool.js";
-import { check, WORKLOADS } from "./workloads.js";
+import { browser, desktop, gpuDevice, timeJob } from "./pool.js";
+import { check, stage, WORKLOADS } from "./workloads.js";
 
 /** Two ways to reach one device. Each returns its seconds. */
 interface Match {
@@ -20,26 +18,11 @@ async function compare({ quick, rounds, folder }: Bench, match: Match): Promise<
   const figures: Figure[] = [];
   for (const make of WORKLOADS) {
     const workload = make(quick);
-    const { name, grid, workgroup } = workload;
-    const file = (binding: string): string => join(folder, `${binding}.bin`);
-    const dispatch: Dispatch = {
-      kernel: `bench/kernels/${name}.wgsl`,
-      inputs: Object.keys(workload.inputs).map(file),
-      workgroups: [Math.ceil(grid[0] / workgroup[0]), Math.ceil(grid[1] / workgroup[1])],
-      output: file(workload.output),
-      outputBytes: workload.expected.byteLength,
-    };
-    const job = [dispatch.kernel, "--grid", grid.join()];
-    job.push("--out", `${workload.output}=${dispatch.output}`);
-    for (const [binding, values] of Object.entries(workload.inputs)) {
-      await writeFile(file(binding), values, { flush: true });
-      job.push("--in", `${binding}=${file(binding)}`);
-    }
-
+    const { name } = workload;
+    const { dispatch, job, takeOutput } = await stage(workload, folder);
     const checked = async (running: Promise<number>): Promise<number> => {
       const time = await running;
-      check(workload, await readFile(dispatch.output));
-      await rm(dispatch.output);
+      check(workload, await takeOutput());
       return time;
     };
     console.error(` ${name}`);
@@ -59,17 +42,17 @@ async function compare({ quick, rounds, folder }: Bench, match: Match): Promise<
 
 /** A native worker against hand-written wgpu. */
 export const native: Row = async (bench) => {
-  const device = await nativeDevice();
+  const device = await gpuDevice();
   return compare(bench, {
     volunteer: "native worker",
     api: "wgpu",
     async ours(job) {
-      const outcome = await timeJob(bench.folder, desktop, job);
+      const outcome = await timeJob(bench.folder, desktop("gpu"), job);
       const used = outcome.workers.map((worker) => worker.device);
       assert.deepEqual(used, [device.name], "the job must run on the bare kernel's device alone");
       return outcome.seconds;
     },
-    bare: (dispatch) => bareWgpu(device, dispatch),
+    bare: (dispatch) => bareWgpu(device, dispatch, "cold"),
   });
 };
 
@@ -78,6 +61,6 @@ export const tab: Row = (bench) =>
   compare(bench, {
     volunteer: "tab",
     api: "WebGPU",
-    ours: async (job) => (await timeJob(bench.folder, browser, job)).seconds,
+    ours: async (job) => (await timeJob(bench.folder, browser("gpu"), job)).seconds,
     bare: bareWebGpu,
   });

@@ -6,19 +6,27 @@ import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { native, tab } from "./compute.js";
+import { cpu, cpuTab, start } from "./cpu.js";
 import type { Figure, Row } from "./measure.js";
-import { nativeDevice } from "./pool.js";
+import { gpuDevice } from "./pool.js";
 import { stream } from "./stream.js";
-import { tasks } from "./tasks.js";
+import { roundTrip, tasks } from "./tasks.js";
 
-const ROWS = new Map<string, Row>(Object.entries({ tasks, native, tab, stream }));
+const ROWS = new Map<string, Row>(
+  Object.entries({ tasks, "round-trip": roundTrip, native, tab, stream, cpu, "cpu-tab": cpuTab, start }),
+);
+
+function figure(value: number): string {
+  return value.toFixed(value < 10 ? 2 : 1);
+}
 
 function cells({ name, ours, peer, result }: Figure): string[] {
   if (!result) return [name, ours, peer, "", "", "not compared"];
   const { value, unit, must, target } = result;
+  if (target === undefined) return [name, ours, peer, figure(value) + unit, "", ""];
   const met = { ">=": value >= target, "<=": value <= target, "<": value < target }[must];
   const verdict = met ? "met" : "MISSED";
-  return [name, ours, peer, value.toFixed(1) + unit, `${must} ${target}${unit}`, verdict];
+  return [name, ours, peer, figure(value) + unit, `${must} ${target}${unit}`, verdict];
 }
 
 function table(figures: Figure[]): string {
@@ -61,8 +69,8 @@ for (const name of positionals.length > 0 ? positionals : ROWS.keys()) {
 }
 
 console.log(`\n${table(figures)}\n`);
-const device = await nativeDevice();
-console.log(`${cpus().length} x ${cpus()[0]?.model}; native device: ${device.name}.`);
+const device = await gpuDevice();
+console.log(`${cpus().length} x ${cpus()[0]?.model}; GPU driver: ${device.name}.`);
 console.log(
   quick
     ? "A debug build on small inputs: this shows that the rows work, and nothing about speed."

@@ -15,7 +15,7 @@ export interface Figure {
   ours: string;
   peer: string;
   /** Absent when the peer could not be run. */
-  result?: { value: number; unit: string; must: ">=" | "<=" | "<"; target: number };
+  result?: { value: number; unit: string; must: ">=" | "<=" | "<"; target: number | undefined };
 }
 
 /** Measures something, and throws if any output along the way is wrong. */
@@ -52,5 +52,5 @@ function median(samples: number[]): number {
 
 /** A duration for the table. */
 export function seconds(value: number): string {
-  return `${value.toFixed(2)} s`;
+  return value < 1 ? `${(1000 * value).toPrecision(3)} ms` : `${value.toFixed(2)} s`;
 }

@@ -1,13 +1,14 @@
 // Runs a job as a user would: through `pitchin serve`, one volunteer and `pitchin run`.
 
 import assert from "node:assert/strict";
-import { spawn, type ChildProcess } from "node:child_process";
+import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { binary, end, pitchin, serve } from "../tests/browser/pitchin.js";
+import { promisify } from "node:util";
+import { binary, end, serve } from "../tests/browser/pitchin.js";
 
 const WARM_UP = `
 @group(0) @binding(0) var<storage, read_write> ids: array<u32>;
@@ -42,25 +43,32 @@ interface Member {
   leave(): Promise<unknown>;
 }
 
-/** The device that a native worker uses. */
-export async function nativeDevice(): Promise<Device> {
-  const devices: Device[] = JSON.parse(await pitchin("devices", "--json"));
-  const device = devices.find(({ usable }) => usable);
-  assert.ok(device, "there is no usable device; `pitchin devices` says why");
-  return device;
+/** The environment in which Vulkan's loader sees only `driver`, if there is one. */
+export function loader(driver: Device["driver"]): NodeJS.ProcessEnv {
+  return { ...process.env, ...(driver && { VK_DRIVER_FILES: driver, VK_ICD_FILENAMES: driver }) };
+}
+
+/** What `--device gpu` uses. With a `driver` that is no file, that is Chromium's SwiftShader. */
+export async function gpuDevice(driver?: string): Promise<Device> {
+  const env = loader(driver);
+  const { stdout } = await promisify(execFile)(binary(), ["devices", "--json"], { env });
+  const devices: Device[] = JSON.parse(stdout);
+  const device = devices.find(({ usable, backend }) => usable && backend !== "wasm");
+  assert.ok(device, "there is no usable GPU driver; `pitchin devices` says why");
+  return { ...device, driver: device.driver ?? driver ?? null };
 }
 
 /** A `pitchin work` process. */
-export const desktop: Volunteer = (invite, gone) => {
-  const args = ["work", invite, "--intensity", "100"];
+export const desktop = (device: "gpu" | "cpu"): Volunteer => (invite, gone) => {
+  const args = ["work", invite, "--intensity", "100", "--device", device];
   const child = spawn(binary(), args, { stdio: ["ignore", "ignore", "pipe"] });
   void text(child.stderr).then((said) => gone.abort(`the worker ended: ${said}`));
   return { process: child, leave: () => end(child) };
 };
 
-/** The volunteer page in Chromium. */
-export const browser: Volunteer = (invite, gone) => {
-  const args = ["target/js/tests/browser/tab.js", invite, "bench", "100"];
+/** The volunteer page in Chromium, on its WebGPU adapter or with none. */
+export const browser = (adapter: "gpu" | "none"): Volunteer => (invite, gone) => {
+  const args = ["target/js/tests/browser/tab.js", invite, "bench", "100", adapter];
   const child = spawn(process.execPath, args, { stdio: ["pipe", "pipe", "inherit"] });
   createInterface({ input: child.stdout }).on("line", (line) => {
     const { state, message } = JSON.parse(line);
@@ -74,26 +82,34 @@ export const browser: Volunteer = (invite, gone) => {
   return { process: child, leave };
 };
 
-/**
- * Times `pitchin run ...job` on a pool of its own, which has no blob, result or compiled kernel
- * left from an earlier round. `started` is called as the job begins.
- */
-export async function timeJob(
+/** A broker with one volunteer. */
+export interface Pool {
+  admin: string;
+  /** Times `pitchin run ...job`. `started` is called as the job begins. */
+  run: (job: string[], started?: (parties: Parties) => void) => Promise<Outcome>;
+}
+
+/** Times one job on a pool of its own. */
+export function timeJob(folder: string, volunteer: Volunteer, ...job: Parameters<Pool["run"]>) {
+  return withPool(folder, volunteer, ({ run }) => run(...job));
+}
+
+/** Lends `use` a new pool, which has no blob, result or compiled kernel from an earlier round. */
+export async function withPool<T>(
   folder: string,
   volunteer: Volunteer,
-  job: string[],
-  started?: (parties: Parties) => void,
-): Promise<Outcome> {
+  use: (pool: Pool) => Promise<T>,
+): Promise<T> {
   const home = await mkdtemp(join(folder, "pool-"));
   const broker = await serve(join(home, "data"));
   const gone = new AbortController();
   const member = volunteer(broker.invite, gone);
-  const run = async (args: string[], hook?: typeof started): Promise<Outcome> => {
+  const run: Pool["run"] = async (args, started) => {
     const start = performance.now();
     const submitter = spawn(binary(), ["run", ...args, "--broker", broker.admin, "--json"], {
       signal: gone.signal,
     });
-    hook?.({ submitter, broker: broker.process, worker: member.process });
+    started?.({ submitter, broker: broker.process, worker: member.process });
     const ends = [once(submitter, "exit"), text(submitter.stdout), text(submitter.stderr)] as const;
     const [[status], summary, notices] = await Promise.all(ends);
     const seconds = (performance.now() - start) / 1000;
@@ -106,7 +122,7 @@ export async function timeJob(
     const kernel = join(home, "warm-up.wgsl");
     await writeFile(kernel, WARM_UP);
     await run([kernel, "--grid", "1", "--out", `ids=${join(home, "ids.bin")}`]);
-    return await run(job, started);
+    return await use({ admin: broker.admin, run });
   } finally {
     await member.leave();
     await end(broker.process);

@@ -1,9 +1,13 @@
-"""Prints, as JSON, how many empty tasks a second Ray runs under each of several settings."""
+"""Prints, as JSON, how many empty tasks a second Ray runs under each of several settings.
+
+The arguments are `together` or `in-turn`, and the number of tasks. In turn, the median task counts.
+"""
 
 import fcntl
 import json
 import os
 import socket
+import statistics
 import struct
 import sys
 import tempfile
@@ -23,7 +27,7 @@ def bring_up_loopback():
         fcntl.ioctl(control, SIOCSIFFLAGS, IFREQ.pack(b"lo", IFF_UP))
 
 
-def measure(count, folder):
+def measure(pace, count, folder):
     # Everything that Ray does besides running tasks is turned off. It reads these on import.
     os.environ.update(
         RAY_AUTH_MODE="disabled",
@@ -41,12 +45,17 @@ def measure(count, folder):
     for workers in sorted({1, cores, 2 * cores, 4 * cores, 8 * cores}):
         share = round(cores / workers, 4)
         task = ray.remote(num_cpus=share, max_retries=0, enable_task_events=False)(lambda: None)
-        # The first batch starts the workers and sends them the function; the second counts.
-        for _ in range(2):
+        size, batches = (count, 1) if pace == "together" else (1, count)
+
+        def seconds():
             start = time.perf_counter()
-            results = ray.get([task.remote() for _ in range(count)])
-            rates[f"num_cpus={share}"] = round(count / (time.perf_counter() - start))
-            assert results == [None] * count
+            assert ray.get([task.remote() for _ in range(size)]) == [None] * size
+            return time.perf_counter() - start
+
+        # The first pass starts the workers and sends them the function; the second counts.
+        for _ in range(2):
+            median = statistics.median(seconds() for _ in range(batches))
+        rates[f"num_cpus={share}"] = round(size / median)
     ray.shutdown()
     return rates
 
@@ -57,4 +66,4 @@ if __name__ == "__main__":
     result = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     with result, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        json.dump(measure(int(sys.argv[1]), folder), result)
+        json.dump(measure(sys.argv[1], int(sys.argv[2]), folder), result)

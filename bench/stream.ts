@@ -46,7 +46,7 @@ export const stream: Row = async ({ quick, rounds, folder }) => {
     const { job, check } = await affine(folder, elements);
     return async (): Promise<number> => {
       let sampler: NodeJS.Timeout | undefined;
-      const outcome = await timeJob(folder, desktop, job, (parties) => {
+      const outcome = await timeJob(folder, desktop("gpu"), job, (parties) => {
         sampler = setInterval(sample, SAMPLE_MILLISECONDS, parties);
       }).finally(() => clearInterval(sampler));
       await check();

@@ -5,8 +5,9 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { promisify } from "node:util";
 import { affine, ITEM_ELEMENTS } from "./affine.js";
-import { medians, type Row } from "./measure.js";
-import { desktop, timeJob } from "./pool.js";
+import { program } from "./bare.js";
+import { medians, seconds, type Figure, type Row } from "./measure.js";
+import { desktop, timeJob, withPool } from "./pool.js";
 
 const RAY_VERSION = "2.61.0";
 const VENV = "target/bench/venv";
@@ -18,18 +19,27 @@ const ISOLATED = ["--map-root-user", "--net", "--pid", "--fork", "--kill-child",
 
 const run = promisify(execFile);
 
-async function installRay(): Promise<void> {
+/** Installs Ray, and returns a way to run one of its measurements, unless it cannot be isolated. */
+async function installRay() {
+  try {
+    await run("unshare", [...ISOLATED, "true"]);
+  } catch (error) {
+    console.error(`  Ray is left out, since it cannot be isolated here: ${String(error)}`);
+    return undefined;
+  }
   if (!existsSync(`${VENV}/bin/pip`)) await run("python3", ["-m", "venv", VENV]);
   await run(`${VENV}/bin/pip`, ["install", `ray==${RAY_VERSION}`]);
+  /** The tasks a second under Ray's best settings. */
+  return async (pace: "together" | "in-turn", count: number): Promise<number> => {
+    const script = [`${VENV}/bin/python`, "bench/ray_tasks.py", pace, String(count)];
+    const { stdout } = await run("unshare", [...ISOLATED, ...script]);
+    const rates: Record<string, number> = JSON.parse(stdout);
+    console.error(`  Ray's settings: ${stdout.trim()}`);
+    return Math.max(...Object.values(rates));
+  };
 }
 
-async function rayRate(count: number): Promise<number> {
-  const script = [`${VENV}/bin/python`, "bench/ray_tasks.py", String(count)];
-  const { stdout } = await run("unshare", [...ISOLATED, ...script]);
-  const rates: Record<string, number> = JSON.parse(stdout);
-  console.error(`  Ray's settings: ${stdout.trim()}`);
-  return Math.max(...Object.values(rates));
-}
+const NO_RAY = "Ray left out: no network namespace";
 
 function rate(value: number): string {
   return `${Math.round(value).toLocaleString("en")} a second`;
@@ -38,30 +48,45 @@ function rate(value: number): string {
 /** Tasks a second, through a durable broker and one native worker. */
 export const tasks: Row = async ({ quick, rounds, folder }) => {
   const count = quick ? 2_000 : 200_000;
-  const name = `${count.toLocaleString("en")} one-item tasks`;
   const { job, check } = await affine(folder, count * ITEM_ELEMENTS);
-  const ours = async (): Promise<number> => {
-    const outcome = await timeJob(folder, desktop, [...job, "--task-size", "1"]);
+  const ours = (device: "gpu" | "cpu") => async (): Promise<number> => {
+    const outcome = await timeJob(folder, desktop(device), [...job, "--task-size", "1"]);
     assert.equal(outcome.tasks, count, "the job was not cut into one task an item");
     await check();
     return count / outcome.seconds;
   };
-
-  try {
-    await run("unshare", [...ISOLATED, "true"]);
-  } catch (error) {
-    console.error(`  Ray is left out, since it cannot be isolated here: ${String(error)}`);
-    const alone = await medians(rounds, { ours });
-    return [{ name, ours: rate(alone.ours), peer: "Ray left out: no network namespace" }];
-  }
-  await installRay();
-  const rates = await medians(rounds, { ours, ray: () => rayRate(quick ? 500 : 5_000) });
-  return [
-    {
+  const ray = await installRay();
+  const rates = await medians(rounds, {
+    gpu: ours("gpu"),
+    cpu: ours("cpu"),
+    ray: async () => (await ray?.("together", quick ? 500 : 5_000)) ?? NaN,
+  });
+  return (["gpu", "cpu"] as const).map((device): Figure => {
+    const name = `${count.toLocaleString("en")} one-item tasks, --device ${device}`;
+    if (!ray) return { name, ours: rate(rates[device]), peer: NO_RAY };
+    const target = device === "gpu" ? 10 : 50;
+    return {
       name,
-      ours: rate(rates.ours),
+      ours: rate(rates[device]),
       peer: `Ray ${RAY_VERSION}, empty tasks: ${rate(rates.ray)}`,
-      result: { value: rates.ours / rates.ray, unit: "x", must: ">=", target: 10 },
-    },
-  ];
+      result: { value: rates[device] / rates.ray, unit: "x", must: ">=", target },
+    };
+  });
+};
+
+/** The time of one durable one-item job from an open connection, against one of Ray's tasks. */
+export const roundTrip: Row = async ({ quick, rounds, folder }) => {
+  const count = quick ? 50 : 1_000;
+  const ray = await installRay();
+  const times = await medians(rounds, {
+    ours: () =>
+      withPool(folder, desktop("cpu"), ({ admin }) =>
+        program("round-trip", [admin, "bench/kernels/affine.wgsl", count]),
+      ),
+    ray: async () => 1 / ((await ray?.("in-turn", count)) ?? NaN),
+  });
+  const [name, ours] = ["A one-item job's round trip", seconds(times.ours)];
+  if (!ray) return [{ name, ours, peer: NO_RAY }];
+  const result = { value: times.ours / times.ray, unit: "x", must: "<=", target: 0.5 } as const;
+  return [{ name, ours, peer: `Ray ${RAY_VERSION}, an empty task: ${seconds(times.ray)}`, result }];
 };

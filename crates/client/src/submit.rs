@@ -69,40 +69,67 @@ pub enum Error {
     Cancelled,
 }
 
-/// Runs `job` on the broker at `link`. Only the first connection has to succeed at once.
-pub async fn run(
-    link: Link,
-    job: &Job,
-    tensors: &mut impl Tensors,
-    observe: impl FnMut(Event<'_>),
-) -> Result<(Status, Summary), Error> {
-    let mut dialer = Dialer::new(link, Purpose::Submit);
-    let mut dialled = Ok(dialer.dial().await?);
-    let outputs = job.plan.buffers.iter().enumerate().filter(|(_, buffer)| buffer.output);
-    let downloads = outputs.flat_map(|(index, buffer)| blob::slices(index, 0..buffer.bytes));
-    let mut run = Run { job, tensors, observe, uploaded: 0, downloads: downloads.collect() };
-    loop {
-        let outcome = match dialled {
-            Ok(mut connection) => run.attempt(&mut connection).await,
-            Err(error) => Err(Error::Broker(error)),
-        };
-        match outcome {
-            Err(Error::Broker(error)) if error.is_transient() => {
-                (run.observe)(Event::Reconnecting(&error.to_string()));
-            }
-            outcome => return outcome,
+/// A submitter's connection to a broker, which comes back by itself if it is lost.
+pub struct Client {
+    dialer: Dialer,
+    /// `None` after a run that failed or was dropped, whose answers may still be on their way.
+    connection: Option<Connection>,
+}
+
+impl Client {
+    /// Connects to the broker at `link`. This first connection has to succeed at once.
+    pub async fn connect(link: Link) -> Result<Self, pitchin_net::Error> {
+        let mut dialer = Dialer::new(link, Purpose::Submit);
+        Ok(Self { connection: Some(dialer.dial().await?), dialer })
+    }
+
+    async fn take_connection(&mut self) -> Result<Connection, pitchin_net::Error> {
+        match self.connection.take() {
+            Some(connection) => Ok(connection),
+            None => self.dialer.dial().await,
         }
-        dialled = dialer.dial().await;
+    }
+
+    /// Runs `job` to its end.
+    pub async fn run(
+        &mut self,
+        job: &Job,
+        tensors: &mut impl Tensors,
+        observe: impl FnMut(Event<'_>),
+    ) -> Result<(Status, Summary), Error> {
+        let outputs = job.plan.buffers.iter().enumerate().filter(|(_, buffer)| buffer.output);
+        let downloads = outputs.flat_map(|(index, buffer)| blob::slices(index, 0..buffer.bytes));
+        let mut run = Run { job, tensors, observe, uploaded: 0, downloads: downloads.collect() };
+        loop {
+            let attempt = async {
+                let mut connection = self.take_connection().await?;
+                let ended = run.attempt(&mut connection).await?;
+                self.connection = Some(connection);
+                Ok(ended)
+            };
+            match attempt.await {
+                Err(Error::Broker(error)) if error.is_transient() => {
+                    (run.observe)(Event::Reconnecting(&error.to_string()));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Ends a job, and says how it ended: it may have done so already.
+    pub async fn cancel(&mut self, job: JobId) -> Result<Ending, pitchin_net::Error> {
+        let mut connection = self.take_connection().await?;
+        let ending = cancel(&mut connection, job).await?;
+        self.connection = Some(connection);
+        Ok(ending)
     }
 }
 
-/// Ends a job, and says how it ended: it may have done so already.
-pub async fn cancel(link: Link, job: JobId) -> Result<Ending, pitchin_net::Error> {
-    let mut connection: Connection = Dialer::new(link, Purpose::Submit).dial().await?;
-    connection.send(&FromSubmitter::Cancel(job));
+async fn cancel(connection: &mut Connection, id: JobId) -> Result<Ending, pitchin_net::Error> {
+    connection.send(&FromSubmitter::Cancel(id));
     loop {
-        if let ToSubmitter::Status(Status { phase: Phase::Ended(ending), .. }) =
-            receive(&mut connection).await?
+        if let ToSubmitter::Status(Status { job, phase: Phase::Ended(ending), .. }) = receive(connection).await?
+            && job == id
         {
             return Ok(ending);
         }
@@ -150,17 +177,21 @@ impl<T: Tensors, O: FnMut(Event<'_>)> Run<'_, T, O> {
             {
                 let blob = match self.tensors.read(&slice) {
                     Ok(bytes) => Blob::new(bytes),
-                    Err(error) => return Err(Self::withdraw(connection, *id, error).await),
+                    Err(error) => {
+                        // The broker would otherwise wait for the rest of the input.
+                        _ = cancel(connection, *id).await;
+                        return Err(error.into());
+                    }
                 };
                 connection.send(&FromSubmitter::Upload(*id, sent, blob));
                 sent += slice.size();
             }
             match receive(connection).await? {
-                ToSubmitter::Uploaded(_, bytes) => {
+                ToSubmitter::Uploaded(job, bytes) if job == *id => {
                     self.uploaded = bytes;
                     (self.observe)(Event::Uploading { bytes, total: plan.upload_bytes() });
                 }
-                ToSubmitter::Status(status) => {
+                ToSubmitter::Status(status) if status.job == *id => {
                     (self.observe)(Event::Status(&status));
                     if matches!(status.phase, Phase::Ended(_)) {
                         return Ok(status);
@@ -169,16 +200,6 @@ impl<T: Tensors, O: FnMut(Event<'_>)> Run<'_, T, O> {
                 _ => {}
             }
         }
-    }
-
-    /// Frees the broker of a job whose input has turned out to be bad.
-    async fn withdraw(connection: &mut Connection, job: JobId, error: DataError) -> Error {
-        connection.send(&FromSubmitter::Cancel(job));
-        while receive(connection)
-            .await
-            .is_ok_and(|message| !matches!(message, ToSubmitter::Status(_)))
-        {}
-        error.into()
     }
 
     async fn download(&mut self, connection: &mut Connection) -> Result<(), Error> {

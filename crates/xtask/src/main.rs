@@ -3,10 +3,13 @@
 mod setup;
 mod shell;
 
-use std::{env, fs, path::Path, process::ExitCode};
+use std::{
+    env, fs,
+    path::Path,
+    process::{Command, ExitCode},
+};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use crate::shell::{Run, cargo, node, npx, program};
 
@@ -14,7 +17,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   demo                       render mandelbrot.png on this machine
-  test                       run every test, in Rust and in Chromium
+  test                       run every test, in Rust, Chromium and Node
   lint                       check formatting, lints and types
   bench [--quick] [ROW...]   measure Pitchin beside its peers
   setup                      only install what the others need";
@@ -46,16 +49,7 @@ fn main() -> ExitCode {
 fn demo() -> Result<()> {
     setup::wasm_target()?;
     cargo("build --package pitchin").run()?;
-    let pitchin = || std::process::Command::new(program("debug", "pitchin"));
-
-    let devices = pitchin().args(["devices", "--json"]).output()?.stdout;
-    let devices: Vec<Value> = serde_json::from_slice(&devices).unwrap_or_default();
-    if !devices.iter().any(|device| device["usable"] == true) {
-        eprintln!("There is no usable GPU, so Chromium's software driver will stand in for one.");
-        setup::chromium()?;
-    }
-
-    pitchin()
+    Command::new(program("debug", "pitchin"))
         .args(["run", "examples/mandelbrot.wgsl", "--grid", "1280,720"])
         .args(["--set", "view.size=[1280,720]", "--set", "view.center=[-0.7463,0.1147]"])
         .args(["--set", "view.width=0.006", "--out", "image=mandelbrot.png"])
@@ -97,6 +91,7 @@ fn lint() -> Result<()> {
         .run()?;
     npx("tsc --noEmit").run()?;
     npx("tsc --project web").run()?;
+    npx("tsc --project web/node").run()?;
     npx("oxlint --type-aware --deny-warnings bench tests web").run()
 }
 
@@ -105,10 +100,10 @@ fn bench(options: &[&str]) -> Result<()> {
     npx("tsc").run()?;
     let quick = options.contains(&"--quick");
     let (profile, folder) = if quick { ("dev", "debug") } else { ("release", "release") };
-    cargo("build --package pitchin --package bare-wgpu --profile").arg(profile).run()?;
+    cargo("build --package pitchin --package pitchin-bench --profile").arg(profile).run()?;
     node("target/js/bench/main.js")
         .args(options)
         .env("PITCHIN_BIN", program(folder, "pitchin"))
-        .env("BARE_WGPU_BIN", program(folder, "bare-wgpu"))
+        .env("BENCH_PROGRAMS", program(folder, "pitchin").with_file_name(""))
         .run()
 }

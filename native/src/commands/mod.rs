@@ -8,7 +8,7 @@ mod work;
 
 use std::{fs::File, io::Read, path::PathBuf};
 
-use pitchin_client::files::Request;
+use pitchin_client::{Client, files::Request};
 use pitchin_core::{
     Program, Reflection, id::JobId, job::Ending, limits::SOURCE_BYTES, link::Link, text::Size,
 };
@@ -18,7 +18,7 @@ pub(crate) use self::{check::check, devices::devices, run::run, serve::serve, wo
 use crate::{args, child::admit::Admitter, console, failure::Failure};
 
 pub(crate) async fn cancel(id: JobId, broker: Link, json: bool) -> Result<(), Failure> {
-    let state = match pitchin_client::cancel(broker, id).await? {
+    let state = match Client::connect(broker).await?.cancel(id).await? {
         Ending::Cancelled => "cancelled",
         Ending::Done(_) => "done",
         Ending::Failed(_) => "failed",

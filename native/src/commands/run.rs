@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future;
 use pitchin_broker::{Durability, Options, Server};
-use pitchin_client::{Event, Job, files::Files};
+use pitchin_client::{Client, Event, Job, files::Files};
 use pitchin_core::{
     id::{JobId, WorkerId},
     job::{Phase, Status, Summary},
@@ -48,7 +48,8 @@ async fn run_on_pool(
     files: &mut Files,
 ) -> Result<(Status, Summary), Failure> {
     let (mut display, mut farewell) = (Display::new(), Farewell(None));
-    let outcome = pitchin_client::run(link, job, files, |event| {
+    let mut client = Client::connect(link).await?;
+    let outcome = client.run(job, files, |event| {
         match event {
             Event::Uploading { bytes, total } if bytes == total => farewell.0 = Some(job.id),
             Event::Downloading { .. } => farewell.0 = None,
@@ -114,7 +115,7 @@ async fn run_here(
     // With nobody else to wait for, a job that no device here can take is over.
     let (give_up, mut hopeless) = mpsc::unbounded_channel();
     let mut display = Display::new();
-    let submit = pitchin_client::run(link.clone(), job, files, |event| match event {
+    let observe = |event: Event<'_>| match event {
         Event::Status(Status { phase: Phase::Waiting { reasons }, notices, .. }) if !share => {
             display.notices(notices);
             if !reasons.is_empty() {
@@ -122,7 +123,8 @@ async fn run_here(
             }
         }
         event => display.show(event),
-    });
+    };
+    let submit = async { Client::connect(link.clone()).await?.run(job, files, observe).await };
     tokio::select! {
         outcome = submit => Ok(outcome?),
         Some(reasons) = hopeless.recv() => Err(Failure::Job(format!("no device here can run the job:\n  {reasons}"))),

@@ -1,7 +1,8 @@
 //! Runs a kernel as a program written for one GPU would, and prints the seconds that it took.
 //!
 //! The inputs are bound in order, and the output after them. The clock covers upload, compilation,
-//! dispatch and read-back, but neither the files nor opening the device.
+//! dispatch and read-back, but neither the files nor opening the device. With `warm`, it covers
+//! only a second run, and so no compilation.
 
 use std::{env, fs, time::Instant};
 
@@ -11,15 +12,21 @@ use wgpu::{BufferUsages as Usage, util::DeviceExt};
 
 fn main() -> Result<()> {
     let args: Vec<_> = env::args().skip(1).collect();
-    let [backend, device, kernel, x, y, output, bytes, inputs @ ..] = &args[..] else {
-        bail!("usage: bare-wgpu BACKEND DEVICE KERNEL GROUPS_X GROUPS_Y OUTPUT BYTES INPUT...");
+    let [clock, backend, device, kernel, x, y, output, bytes, inputs @ ..] = &args[..] else {
+        bail!("usage: bare-wgpu cold|warm BACKEND DEVICE KERNEL GROUPS_X GROUPS_Y OUTPUT BYTES INPUT...");
     };
     let source = fs::read_to_string(kernel)?;
     let inputs = inputs.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?;
     let (device, queue) = open(backend, device)?;
+    let (workgroups, size) = ([x.parse()?, y.parse()?], bytes.parse()?);
 
-    let start = Instant::now();
-    let result = run(&device, &queue, &source, &inputs, [x.parse()?, y.parse()?], bytes.parse()?)?;
+    let mut start = Instant::now();
+    let pipeline = compile(&device, &source);
+    if clock == "warm" {
+        run(&device, &queue, &pipeline, &inputs, workgroups, size)?;
+        start = Instant::now();
+    }
+    let result = run(&device, &queue, &pipeline, &inputs, workgroups, size)?;
     println!("{}", start.elapsed().as_secs_f64());
     Ok(fs::write(output, result)?)
 }
@@ -33,24 +40,26 @@ fn open(backend: &str, name: &str) -> Result<(wgpu::Device, wgpu::Queue)> {
     Ok(block_on(adapter.request_device(&wishes))?)
 }
 
-fn run(
-    device: &wgpu::Device,
-    queue: &wgpu::Queue,
-    source: &str,
-    inputs: &[Vec<u8>],
-    [x, y]: [u32; 2],
-    size: u64,
-) -> Result<Vec<u8>> {
+fn compile(device: &wgpu::Device, source: &str) -> wgpu::ComputePipeline {
     let source = wgpu::ShaderSource::Wgsl(source.into());
-    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: None,
         layout: None,
         module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
         entry_point: None,
         compilation_options: Default::default(),
         cache: None,
-    });
+    })
+}
 
+fn run(
+    device: &wgpu::Device,
+    queue: &wgpu::Queue,
+    pipeline: &wgpu::ComputePipeline,
+    inputs: &[Vec<u8>],
+    [x, y]: [u32; 2],
+    size: u64,
+) -> Result<Vec<u8>> {
     let upload = |contents| {
         let usage = Usage::STORAGE | Usage::UNIFORM;
         let wishes = wgpu::util::BufferInitDescriptor { label: None, contents, usage };
@@ -77,7 +86,7 @@ fn run(
 
     let mut encoder = device.create_command_encoder(&Default::default());
     let mut pass = encoder.begin_compute_pass(&Default::default());
-    pass.set_pipeline(&pipeline);
+    pass.set_pipeline(pipeline);
     pass.set_bind_group(0, &bindings, &[]);
     pass.dispatch_workgroups(x, y, 1);
     drop(pass);
