@@ -2,7 +2,8 @@
 //! types stripped, and `crates/wasm`, compiled and bound.
 //!
 //! The result is `$OUT_DIR/assets.rs`, an expression of type `&[(&str, &str, &[u8])]` that holds
-//! each asset's path, content type and bytes.
+//! each asset's path, content type and bytes. The scripts and the module also lie in the folder
+//! `$PITCHIN_BUNDLE`, where Node can run `node/`, which is not served.
 
 use std::{
     env,
@@ -37,7 +38,9 @@ fn main() -> Result<()> {
     let folder = build.and_then(|build| build.ancestors().nth(2)).unwrap_or(&out).join("web");
     let profile = if release { "wasm-release" } else { "wasm-dev" };
     let module = compile(root, &folder, profile)?;
-    let bindings = folder.join(profile).join("wasm");
+    let bundle = folder.join(profile).join("bundle");
+    println!("cargo::rustc-env=PITCHIN_BUNDLE={}", bundle.display());
+    let bindings = bundle.join("wasm");
     bind(&module, &bindings, release)?;
 
     let web = root.join("web");
@@ -46,14 +49,18 @@ fn main() -> Result<()> {
     for name in ["pitchin.js", "pitchin_bg.wasm"] {
         assets.push((format!("wasm/{name}"), bindings.join(name)));
     }
-    for source in files_in(&web)? {
-        let name = source.strip_prefix(&web)?.to_string_lossy();
-        if let Some(stem) = name.strip_suffix(".ts") {
-            let script = out.join(format!("{stem}.js"));
-            fs::write(&script, strip_types(&source)?)?;
-            assets.push((format!("{stem}.js"), script));
-        } else if name != "tsconfig.json" && !name.starts_with('.') {
-            assets.push((name.into_owned(), source));
+    fs::create_dir_all(bundle.join("node"))?;
+    for source in [files_in(&web)?, files_in(&web.join("node"))?].concat() {
+        let mut name = source.strip_prefix(&web)?.to_owned();
+        let mut file = source.clone();
+        if name.extension().is_some_and(|extension| extension == "ts") {
+            name.set_extension("js");
+            file = bundle.join(&name);
+            update(&file, &strip_types(&source)?)?;
+        }
+        let text = name.to_string_lossy();
+        if !name.starts_with("node") && text != "tsconfig.json" && !text.starts_with('.') {
+            assets.push((text.into_owned(), file));
         }
     }
 
@@ -133,6 +140,14 @@ fn strip_types(path: &Path) -> Result<String> {
         bail!("{}: {}", path.display(), problem.render_with_source_code(source.clone()));
     }
     Ok(Codegen::new().build(&program).code)
+}
+
+/// Writes a file only if it differs, or each of the builds that share it would outdate the others.
+fn update(path: &Path, text: &str) -> Result<()> {
+    if !fs::read_to_string(path).is_ok_and(|old| old == text) {
+        fs::write(path, text)?;
+    }
+    Ok(())
 }
 
 fn content_type(path: &str) -> Result<&'static str> {

@@ -56,14 +56,14 @@ function show(status: Status): void {
 
 const observer: Observer = {
   status: show,
-  device(device, reason) {
+  device(device, trouble) {
     const rows = [...devices.querySelectorAll("li")];
     const row =
       rows.find(({ dataset }) => dataset["name"] === device) ??
       devices.appendChild(document.createElement("li"));
     row.dataset["name"] = device;
-    row.classList.toggle("fine", reason !== undefined);
-    row.textContent = reason === undefined ? device : `${device} not used: ${reason}`;
+    row.classList.toggle("fine", trouble !== undefined);
+    row.textContent = trouble === undefined ? device : `${device} (${trouble})`;
   },
   computed(count) {
     const total = Number(items.value) + count;

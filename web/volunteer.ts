@@ -12,8 +12,8 @@ export type Status =
 /** Hears how the work goes. An `error` status is the last thing that it hears. */
 export interface Observer {
   status(status: Status): void;
-  /** A device is in use, or has failed for `reason`. */
-  device(name: string, reason?: string): void;
+  /** A device has been tested, or has had some `trouble`. */
+  device(name: string, trouble?: string): void;
   computed(items: number): void;
 }
 
@@ -55,8 +55,10 @@ export function volunteer(options: Options, observer: Observer): () => void {
         return fail(report.reason);
       case "device":
         return observer.device(report.name);
+      case "device-unused":
+        return observer.device(report.name, `not used: ${report.reason}`);
       case "device-failed":
-        return observer.device(report.name, report.reason);
+        return observer.device(report.name, `last fault: ${report.reason}`);
       case "computed":
         return observer.computed(report.items);
       case "connected":

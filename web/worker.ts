@@ -1,4 +1,4 @@
-// The Web Worker: loads the WebAssembly worker, starts its cores, and passes its events to the page.
+// The Web Worker: loads the WebAssembly worker, starts its cores, and tells the page its events.
 
 import { startCore, type Spawn } from "./core.js";
 import init, { contribute, type Options, type Outcome, type WorkerEvent } from "./wasm/pitchin.js";
@@ -52,7 +52,7 @@ async function run({ link, options }: Start): Promise<void> {
   const reason = options.gpu ? await gpuObstacle(options) : undefined;
   if (reason !== undefined) {
     if (options.cores === 0) throw new Error(reason);
-    report({ type: "device-failed", name: "GPU", reason });
+    report({ type: "device-unused", name: "GPU", reason });
   }
   await init();
   const gpu = options.gpu && reason === undefined;

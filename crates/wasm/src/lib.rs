@@ -10,7 +10,7 @@ use pitchin_device::{
     cpu::{Cpu, Host},
     gpu::{Adapter, Gpu},
 };
-use pitchin_worker::{Config, Event, Launch, Supervisor, engine};
+use pitchin_worker::{Config, Launch, Supervisor, engine};
 use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
@@ -27,6 +27,9 @@ export interface Options {
 }
 export type WorkerEvent =
   | { type: "device"; name: string; vendor: string; backend: string; opsPerSecond: number }
+  /** The `GPU` or the `CPU` is left out from the start. */
+  | { type: "device-unused"; name: string; reason: string }
+  /** A device that was in use has failed. It is opened again, unless that is what failed. */
   | { type: "device-failed"; name: string; reason: string }
   | { type: "connected" }
   | { type: "disconnected"; reason: string }
@@ -46,12 +49,10 @@ struct Options {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "device", rename_all = "camelCase")]
-struct DeviceFound<'a> {
-    name: &'a str,
-    vendor: &'a str,
-    backend: &'a str,
-    ops_per_second: f64,
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+enum Tested<'a> {
+    Device { name: &'a str, vendor: &'a str, backend: &'a str, ops_per_second: f64 },
+    DeviceUnused { name: &'a str, reason: &'a str },
 }
 
 /// The most that is lent whatever the options say: input is staged in this module's own 4 GiB.
@@ -70,6 +71,9 @@ pub async fn contribute(
     let link: Link = link.parse()?;
     let Options { name, intensity, memory_bytes, gpu, cores } =
         serde_wasm_bindgen::from_value(options)?;
+    if !(1..=100).contains(&intensity) {
+        return Err(JsError::new(&format!("the intensity is {intensity}, and not from 1 to 100")));
+    }
     let share = memory_bytes.min(MEMORY_BYTES) / if gpu && cores > 0 { 2 } else { 1 };
     let cpu = move || future::ready(Cpu::new(Host::new(spawn_core.clone()), cores));
     let launches = [
@@ -84,13 +88,13 @@ pub async fn contribute(
                 let Profile { name, vendor, backend, ops_per_second, .. } = device.profile();
                 emit(
                     &on_event,
-                    &DeviceFound { name, vendor, backend, ops_per_second: *ops_per_second },
+                    &Tested::Device { name, vendor, backend, ops_per_second: *ops_per_second },
                 );
                 devices.push(device);
             }
             Err(reason) => {
                 reasons.push(format!("the {kind}: {reason}"));
-                emit(&on_event, &Event::DeviceFailed { name: kind.into(), reason });
+                emit(&on_event, &Tested::DeviceUnused { name: kind, reason: &reason });
             }
         }
     }

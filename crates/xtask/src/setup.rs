@@ -33,8 +33,8 @@ pub(crate) fn wasm_target() -> Result<()> {
     added.with_context(|| format!("install Rust's {WASM} target"))
 }
 
-/// Chromium is the tests' browser. With the Vulkan loader, it is also a GPU for native workers.
-pub(crate) fn chromium() -> Result<()> {
+/// Chromium is the tests' browser. With the Vulkan loader, it is also the tests' GPU.
+fn chromium() -> Result<()> {
     // The same search as in tests/browser/chromium.ts.
     let browser = env::var_os("CHROMIUM").is_some()
         || ["chromium", "chromium-browser", "google-chrome"].into_iter().any(on_path);
