@@ -34,9 +34,9 @@ async function blank(t: TestContext, from = browser): Promise<Page> {
   return page;
 }
 
-async function start(t: TestContext, link: string, from = browser): Promise<Page> {
-  const page = await blank(t, from);
+async function start(page: Page, link = broker.invite, use?: string): Promise<Page> {
   await page.goto(link);
+  if (use) await page.getByLabel("Use").selectOption(use);
   await page.getByRole("button", { name: "Start" }).click();
   return page;
 }
@@ -47,6 +47,42 @@ async function reach(page: Page, state: string): Promise<string> {
   const seen = await status.evaluate((line) => [line.dataset["state"], line.textContent] as const);
   assert.equal(seen[0], state, seen[1]);
   return seen[1];
+}
+
+function devices(page: Page): Promise<string[]> {
+  return page.locator("#devices li").allTextContents();
+}
+
+/** Runs a job that only this page can have computed. */
+async function computes(page: Page, name = "squares.wgsl"): Promise<void> {
+  const [kernel, output] = [join(folder, name), join(folder, "squares.json")];
+  await writeFile(kernel, SQUARES);
+  const job = ["--grid", "1000", "--out", `squares=${output}`, "--broker", broker.admin];
+  await pitchin("run", kernel, ...job);
+  const squares = Array.from({ length: 1000 }, (_, index) => index * index);
+  assert.deepEqual(JSON.parse(await readFile(output, "utf8")), squares);
+  await page.locator("#items[value='1000']").waitFor();
+}
+
+/** Runs `code` in the page's Web Worker, which is told to start only then. */
+async function beforeWorker(page: Page, code: string): Promise<Page> {
+  const ran = page.waitForEvent("worker").then((worker) => worker.evaluate(`${code}; 0`));
+  await page.exposeFunction("ran", () => ran);
+  await page.addInitScript(`Worker = class extends Worker {
+    postMessage(start) { ran().then(() => super.postMessage(start)); }
+  }`);
+  return page;
+}
+
+/** Asserts that the page gives this cause for having no GPU, and computes on every core. */
+async function goesOnWithTheCpu(page: Page, cause: RegExp): Promise<void> {
+  await reach(page, "waiting");
+  const cores = await page.evaluate(() => Math.min(navigator.hardwareConcurrency, 32));
+  const [gpu = "", ...others] = await devices(page);
+  assert.match(gpu, /^GPU \(not used: /);
+  assert.match(gpu, cause);
+  assert.deepEqual(others, [`CPU, ${cores} core${cores === 1 ? "" : "s"}`]);
+  await computes(page);
 }
 
 function locks(page: Page): Promise<number | undefined> {
@@ -70,16 +106,17 @@ test("nothing but the page is loaded before Start", LIMIT, async (t) => {
 test("the keyboard starts, stops and starts again", LIMIT, async (t) => {
   const page = await blank(t);
   await page.goto(broker.invite);
-  for (const key of ["Tab", "Tab", "End", "Tab", "Enter"]) await page.keyboard.press(key);
+  const keys = "Tab Tab End Tab Home Tab End Tab Enter";
+  for (const key of keys.split(" ")) await page.keyboard.press(key);
   await reach(page, "waiting");
   assert.equal(await page.locator("#percent").textContent(), "100%");
-  assert.match(await page.locator("#device").innerText(), /swiftshader|software/i);
+  assert.deepEqual(await devices(page), ["CPU, 1 core"]);
   assert.equal(await page.getByRole("button").textContent(), "Stop");
   assert.equal(await locks(page), 1);
 
-  const [worker] = page.workers();
-  assert.ok(worker);
-  await Promise.all([worker.waitForEvent("close"), page.keyboard.press("Enter")]);
+  const ends = page.workers().map((worker) => worker.waitForEvent("close"));
+  assert.equal(ends.length, 2);
+  await Promise.all([...ends, page.keyboard.press("Enter")]);
   await reach(page, "off");
   // This is granted only once the page has let go of the lock.
   await page.evaluate(() => navigator.locks.request("pitchin", () => undefined));
@@ -90,9 +127,7 @@ test("the keyboard starts, stops and starts again", LIMIT, async (t) => {
 
 test("a job is counted, and its kernel's name stays text", LIMIT, async (t) => {
   const name = `<img src=x id=injected><b>${"w".repeat(80)}.wgsl`;
-  const [kernel, output] = [join(folder, name), join(folder, "squares.json")];
-  await writeFile(kernel, SQUARES);
-  const page = await start(t, broker.invite);
+  const page = await start(await blank(t));
   await reach(page, "waiting");
 
   // The job may be over before a poll from here would see it, so the page itself watches.
@@ -104,18 +139,13 @@ test("a job is counted, and its kernel's name stays text", LIMIT, async (t) => {
       }).observe(line, { childList: true });
     }),
   }));
-  const job = ["--grid", "1000", "--out", `squares=${output}`, "--broker", broker.admin];
-  await pitchin("run", kernel, ...job);
-
+  await computes(page, name);
   assert.deepEqual(await watcher.evaluate(({ seen }) => seen), [`Computing ${name}`, 0, 0]);
-  const squares = Array.from({ length: 1000 }, (_, index) => index * index);
-  assert.deepEqual(JSON.parse(await readFile(output, "utf8")), squares);
-  await page.locator("#items[value='1000']").waitFor();
   await reach(page, "waiting");
 });
 
 test("the page comes back by itself after the broker does", LIMIT, async (t) => {
-  const page = await start(t, broker.invite);
+  const page = await start(await blank(t));
   await reach(page, "waiting");
   broker.process.kill("SIGKILL");
   await once(broker.process, "exit");
@@ -125,7 +155,7 @@ test("the page comes back by itself after the broker does", LIMIT, async (t) => 
 });
 
 test("a wrong token is refused, and the right one can then be pasted", LIMIT, async (t) => {
-  const page = await start(t, `${broker.url}#${"a".repeat(32)}`);
+  const page = await start(await blank(t), `${broker.url}#${"a".repeat(32)}`);
   assert.match(await reach(page, "error"), /token/);
   await page.goto(broker.invite);
   await page.locator("#status[data-state=off]").waitFor();
@@ -133,22 +163,118 @@ test("a wrong token is refused, and the right one can then be pasted", LIMIT, as
   await reach(page, "waiting");
 });
 
-test("a browser with no adapter says so", LIMIT, async (t) => {
-  const plain = await launch({ webgpu: false });
-  t.after(() => plain.close());
-  assert.match(await reach(await start(t, broker.invite, plain), "error"), /no GPU adapter/);
+test("a link with no token is refused before Start", LIMIT, async (t) => {
+  const page = await blank(t);
+  await page.goto(broker.url);
+  assert.match(await reach(page, "error"), /no token/);
+  assert.ok(await page.getByRole("button", { name: "Start" }).isDisabled());
 });
 
-test("what stands in the way is named before Start", LIMIT, async (t) => {
-  const page = await blank(t);
-  await page.addInitScript(() => Reflect.deleteProperty(Navigator.prototype, "gpu"));
-  for (const [link, cause] of [
-    [broker.url, /no token/],
-    [broker.invite.replace("127.0.0.1", "pool.test"), /insecure/],
-    [broker.invite, /no WebGPU/],
+test("a real GPU and the CPU are used together", LIMIT, async (t) => {
+  const real = `Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", {
+    value: false,
+  })`;
+  const page = await start(await beforeWorker(await blank(t), real));
+  await reach(page, "waiting");
+  assert.match((await devices(page)).join("\n"), /^WebGPU adapter\nCPU, \d+ cores?$/);
+  await computes(page);
+});
+
+test("a software adapter is passed over", LIMIT, async (t) => {
+  await goesOnWithTheCpu(await start(await blank(t)), /software/);
+});
+
+test("a software adapter is used when only the GPU is asked for", LIMIT, async (t) => {
+  const page = await start(await blank(t), broker.invite, "GPU only");
+  await reach(page, "waiting");
+  assert.deepEqual(await devices(page), ["WebGPU software adapter"]);
+  await computes(page);
+});
+
+test("a browser with no adapter says so, and contributes unless told not to", LIMIT, async (t) => {
+  const plain = await launch({ webgpu: false });
+  t.after(() => plain.close());
+  const unwilling = await start(await blank(t, plain), broker.invite, "GPU only");
+  assert.match(await reach(unwilling, "error"), /no GPU adapter/);
+  await goesOnWithTheCpu(await start(await blank(t, plain)), /no GPU adapter/);
+});
+
+test("a browser with no WebGPU says so, and contributes", LIMIT, async (t) => {
+  const page = await beforeWorker(await blank(t), "delete WorkerNavigator.prototype.gpu");
+  await goesOnWithTheCpu(await start(page), /no WebGPU/);
+});
+
+test("an insecure page says so, and contributes", LIMIT, async (t) => {
+  const page = await start(await blank(t), broker.invite.replace("127.0.0.1", "pool.test"));
+  assert.equal(await page.evaluate(() => "locks" in navigator || "gpu" in navigator), false);
+  await goesOnWithTheCpu(page, /insecure/);
+});
+
+test("a core that does not load, or that dies, is named as the cause", LIMIT, async (t) => {
+  const dies = `Worker.prototype.postMessage = function () {
+    queueMicrotask(() => this.dispatchEvent(new ErrorEvent("error", { message: "it died" })));
+  }`;
+  const missing = `Worker = class extends Worker { constructor() { super("missing.js") } }`;
+  for (const [code, cause] of [
+    [missing, /CPU: .*did not load/],
+    [dies, /CPU: .*it died/],
   ] as const) {
-    await page.goto(link);
+    const page = await start(await beforeWorker(await blank(t), code), broker.invite, "CPU only");
     assert.match(await reach(page, "error"), cause);
-    assert.ok(await page.getByRole("button", { name: "Start" }).isDisabled());
   }
+});
+
+test("a core in an endless loop is ended", LIMIT, async (t) => {
+  const kernel = join(folder, "endless.wgsl");
+  const loop = "while squares[0] != 1 { squares[0] += 2; }";
+  await writeFile(kernel, SQUARES.replace("squares[id.x] = id.x * id.x;", loop));
+  const page = await start(await blank(t), broker.invite, "CPU only");
+  await reach(page, "waiting");
+  const cores = page.workers().filter((worker) => worker.url().endsWith("/core-worker.js"));
+  assert.notEqual(cores.length, 0);
+  const job = ["--grid", "1", "--shape", "squares=1", "--timeout", "200ms"];
+  const run = pitchin("run", kernel, ...job, "--broker", broker.admin);
+  const ends = cores.map((core) => core.waitForEvent("close"));
+  await Promise.all([assert.rejects(run, /error: .*--timeout/), ...ends]);
+  assert.match((await devices(page)).join(), /last fault: a task ran out of time/);
+  await computes(page);
+});
+
+test("a core reaches addresses past 2 GiB, and outlives an order that fails", LIMIT, async (t) => {
+  const page = await blank(t);
+  await page.goto(broker.url);
+  const outcomes = await page.evaluate(async () => {
+    // Exports `memory`, and `run`, which stores its second argument at its first.
+    const hex =
+      "0061736d01000000" +
+      "01080160047f7f7f7f00" +
+      "03020100" +
+      "0503010001" +
+      "071002066d656d6f727902000372756e0000" +
+      "0a0b010900200020013602000b";
+    const module = await WebAssembly.compile(Uint8Array.fromHex(hex));
+    const core = new Worker("core-worker.js", { type: "module" });
+    const high = 3 * 2 ** 30;
+    const ask = (memoryBytes: number, address: number, stage?: object): Promise<unknown> => {
+      const order = {
+        memoryBytes,
+        clears: [{ start: high, end: high + 1 }],
+        writes: [[high + 1, Uint8Array.of(7)]],
+        calls: [[address, 9, 0, 0]],
+        reads: [{ start: high, end: high + 3 }],
+      };
+      core.postMessage({ stage, order });
+      return new Promise((heard) => core.addEventListener("message", ({ data }) => heard(data)));
+    };
+    return [
+      await ask(2 ** 33, 0, { module, writes: [] }),
+      await ask(high + 8, 2 ** 32 - 4),
+      await ask(high + 8, high + 2),
+    ];
+  });
+  assert.deepEqual(outcomes, [
+    "out-of-memory",
+    { refused: "RuntimeError: memory access out of bounds" },
+    { reads: [Uint8Array.of(0, 7, 9)] },
+  ]);
 });

@@ -92,6 +92,29 @@ fn the_broker_is_killed_while_a_tab_computes() {
     the_broker_is_killed_while(Tab::open);
 }
 
+#[test]
+fn the_broker_is_killed_while_node_computes() {
+    the_broker_is_killed_while(|link, name, _| Worker::node(link, name));
+}
+
+#[test]
+fn node_waits_for_a_broker_that_is_down() {
+    let mut pool = Pool::node();
+    pool.broker.process.kill();
+    pool.workers[0].process.await_line("cannot reach");
+    pool.broker.crash_and_restart();
+    pool.runs_a_job();
+}
+
+#[test]
+fn node_exits_when_told_to_even_in_an_endless_loop() {
+    let (mut pool, job) = (Pool::node(), endless_in_one_piece());
+    let mut run = job.start(&pool.broker.admin);
+    run.await_line("runs in one piece");
+    pool.workers[0].await_event("working");
+    pool.workers[0].process.finish().succeeds();
+}
+
 /// The words of a tensor that is larger than what sockets and the protocol keep in flight.
 const LARGE: u32 = 10 << 20;
 

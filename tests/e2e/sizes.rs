@@ -91,9 +91,27 @@ pub(crate) fn endless() -> Job {
     Job::new(source).args("--grid 640").output("out")
 }
 
-#[test]
-fn an_endless_loop_times_out_and_the_worker_takes_the_next_job() {
-    let pool = Pool::native(Device::Gpu);
+fn times_out_and_takes_the_next_job(pool: &Pool) {
     pool.run(&endless().args("--timeout 500ms")).fails(1, &["500ms", "--timeout"]);
     pool.runs_a_job();
+}
+
+#[test]
+fn an_endless_loop_times_out_on_a_gpu() {
+    times_out_and_takes_the_next_job(&Pool::native(Device::Gpu));
+}
+
+#[test]
+fn an_endless_loop_times_out_on_a_cpu() {
+    times_out_and_takes_the_next_job(&Pool::native(Device::Cpu));
+}
+
+#[test]
+fn an_endless_loop_times_out_in_a_tab_without_webgpu() {
+    times_out_and_takes_the_next_job(&Pool::tab(Device::Cpu));
+}
+
+#[test]
+fn an_endless_loop_times_out_in_node() {
+    times_out_and_takes_the_next_job(&Pool::node());
 }

@@ -1,4 +1,4 @@
-//! Every kernel that `tests/verdicts` says is admitted runs, the same natively and in a tab.
+//! Every kernel that `tests/verdicts` says is admitted runs, the same on every executor.
 
 use std::fs;
 
@@ -16,10 +16,10 @@ fn admitted_kernels_give_equal_results_everywhere() {
     let cases = texts.iter().flat_map(|text| text.split("\n//= ").skip(1));
     let admitted = cases.filter(|case| !case.contains("\n// refused: "));
 
-    let pools = [Pool::native(Device::Gpu), Pool::tab(Device::Gpu)];
+    let pools = [Device::Gpu, Device::Cpu].map(|device| [Pool::native(device), Pool::tab(device)]);
     each(admitted.map(|case| (case.lines().next().unwrap(), case)), |case| {
         let field = |key| case.lines().filter_map(move |line| line.strip_prefix(key));
-        let results = pools.each_ref().map(|pool| {
+        let results = pools.as_flattened().iter().map(|pool| {
             let job = Job::new(format!("// {case}\n{OUT}")).args("--grid 256 --shape out=256");
             let job = field("// set: ").fold(job, |job, pair| job.args("--set").args(pair));
             let job = field("// entry: ").fold(job, |job, name| job.args("--entry").args(name));
@@ -27,6 +27,7 @@ fn admitted_kernels_give_equal_results_everywhere() {
             pool.run(&job).succeeds();
             job.words("out")
         });
+        let results: Vec<_> = results.collect();
         let stated = field("// out: ").flat_map(str::split_whitespace);
         let stated: Vec<u32> = stated.map(|word| word.parse().unwrap()).collect();
         assert_eq!(results[0][..stated.len()], stated);

@@ -35,6 +35,19 @@ fn between_a_worker_and_a_tab() {
     });
 }
 
+#[test]
+fn among_cpus_and_a_gpu() {
+    with_reference(|reference| {
+        let mut pool = Pool::native(Device::Cpu);
+        let link = &pool.broker.invite;
+        pool.workers.push(Worker::start(link, "second", Device::Cpu));
+        pool.workers.push(Worker::start(link, "gpu", Device::Gpu));
+        pool.tabs.push(Tab::open(link, "tab", Device::Cpu));
+        let workers = check_all(reference, &pool, 4..7);
+        assert_eq!(Vec::from_iter(workers), ["desktop", "gpu", "second", "tab"]);
+    });
+}
+
 /// Checks each kernel once for each of `draws`, and returns who computed.
 fn check_all(reference: &Reference, pool: &Pool, draws: std::ops::Range<u64>) -> BTreeSet<String> {
     let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());

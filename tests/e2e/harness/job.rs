@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::Command};
 
 use tempfile::TempDir;
 
-use super::{Device, Outcome, Process, adapter, assert_words, npy, pitchin, to_bytes, to_words};
+use super::{Device, Outcome, Process, assert_words, npy, pitchin, to_bytes, to_words};
 
 /// A kernel in workgroups of 64, whose body has `id`, `i`, `lane` and `group`. Each of the
 /// `declarations` that begins a line with a buffer gets the next binding.
@@ -120,7 +120,6 @@ impl Job {
 
     /// Starts the job with no broker.
     pub(crate) fn start_here(&self, device: Device) -> Process {
-        adapter();
         Process::start(self.command("run --json").args(device.flags()))
     }
 

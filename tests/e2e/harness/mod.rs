@@ -31,9 +31,13 @@ pub(crate) enum Device {
 }
 
 impl Device {
+    /// The flags that choose it. A machine that lacks it fails here, with the remedy.
     fn flags(self) -> [&'static str; 2] {
         match self {
-            Self::Gpu => ["--device", "gpu"],
+            Self::Gpu => {
+                adapter();
+                ["--device", "gpu"]
+            }
             Self::Cpu => ["--device", "cpu"],
         }
     }
@@ -55,7 +59,7 @@ pub(crate) fn pitchin(words: &str) -> Command {
 }
 
 /// The row of `pitchin devices --json` for the adapter that [`Device::Gpu`] uses.
-fn adapter() -> &'static Value {
+pub(crate) fn adapter() -> &'static Value {
     static ADAPTER: LazyLock<Option<Value>> = LazyLock::new(|| {
         let listed = Process::start(&mut pitchin("devices --json")).finish();
         let rows: Vec<Value> = serde_json::from_str(&listed.stdout).expect("it prints a list");
@@ -67,7 +71,7 @@ fn adapter() -> &'static Value {
 }
 
 /// Makes a test of each `fn(&Pool)` for each native device. Tabs are slow to open, so one test runs
-/// them all in a tab.
+/// them all in a tab with WebGPU, and one in a tab without.
 macro_rules! on_every_device {
     ($($case:ident),+ $(,)?) => {
         mod on_a_gpu {
@@ -86,12 +90,21 @@ macro_rules! on_every_device {
             })+
         }
 
-        #[test]
-        fn in_a_tab() {
-            use $crate::harness::{Device, Pool};
-            let pool = Pool::tab(Device::Gpu);
+        fn all_in_a_tab(device: $crate::harness::Device) {
+            use $crate::harness::Pool;
+            let pool = Pool::tab(device);
             let cases: &[(&str, fn(&Pool))] = &[$((stringify!($case), $case)),+];
             $crate::harness::each(cases.iter().copied(), |case| case(&pool));
+        }
+
+        #[test]
+        fn in_a_tab() {
+            all_in_a_tab($crate::harness::Device::Gpu);
+        }
+
+        #[test]
+        fn in_a_tab_without_webgpu() {
+            all_in_a_tab($crate::harness::Device::Cpu);
         }
     };
 }

@@ -1,11 +1,11 @@
-//! A broker, and the two kinds of volunteer.
+//! A broker, and the kinds of volunteer.
 
 use std::{io::Write, net::SocketAddr, path::Path, process::Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Device, Job, Outcome, Process, REMEDY, adapter, pitchin};
+use super::{Device, Job, Outcome, Process, REMEDY, pitchin};
 
 /// `pitchin serve`
 pub(crate) struct Broker {
@@ -56,10 +56,10 @@ pub(crate) fn on_loopback(link: &str) -> String {
     link.replacen(&address_of(link).ip().to_string(), "127.0.0.1", 1)
 }
 
-/// `pitchin work`
+/// `pitchin work`, or the volunteer for Node, which prints the same events.
 pub(crate) struct Worker {
     pub(crate) process: Process,
-    _data: TempDir,
+    _data: Option<TempDir>,
 }
 
 impl Worker {
@@ -71,10 +71,18 @@ impl Worker {
     }
 
     pub(crate) fn launch(link: &str, name: &str, device: Device) -> Self {
-        adapter();
         let (data, mut command) = (TempDir::new().unwrap(), pitchin("work --json --intensity 100"));
         command.args([link, "--name", name]).args(device.flags()).arg("--data").arg(data.path());
-        Self { process: Process::start(&mut command), _data: data }
+        Self { process: Process::start(&mut command), _data: Some(data) }
+    }
+
+    /// Starts a volunteer in Node, and waits until it is connected.
+    pub(crate) fn node(link: &str, name: &str) -> Self {
+        let script = concat!(env!("PITCHIN_BUNDLE"), "/node/driver.js");
+        let process = Process::start(Command::new("node").args([script, link, name, "100"]));
+        let mut worker = Self { process, _data: None };
+        worker.await_event("connected");
+        worker
     }
 
     #[track_caller]
@@ -132,6 +140,13 @@ impl Pool {
     pub(crate) fn native(device: Device) -> Self {
         let broker = Broker::start();
         let workers = vec![Worker::start(&broker.invite, "desktop", device)];
+        Self { workers, tabs: Vec::new(), broker }
+    }
+
+    /// One volunteer in Node.
+    pub(crate) fn node() -> Self {
+        let broker = Broker::start();
+        let workers = vec![Worker::node(&broker.invite, "node")];
         Self { workers, tabs: Vec::new(), broker }
     }
 
