@@ -193,20 +193,10 @@ impl Builder {
         let shift = Binary::ShiftRight(Sign::Unsigned);
         let divisor = self.with(Binary::Max(Sign::Unsigned), divisor, 1);
         match self.known(divisor) {
-            None => self.binary(Binary::Divide, dividend, divisor),
             Some(divisor) if divisor.is_power_of_two() => {
                 self.with(shift, dividend, divisor.ilog2())
             }
-            // Multiplies by the reciprocal rounded up to 33 bits, whose top bit is added apart.
-            Some(divisor) => {
-                let bits = divisor.ilog2() + 1;
-                let reciprocal = (1u128 << (32 + bits)).div_ceil(divisor.into()) as u32;
-                let low = self.with(Binary::MultiplyHigh, dividend, reciprocal);
-                let gap = self.binary(Binary::Subtract, dividend, low);
-                let half_gap = self.with(shift, gap, 1);
-                let half_sum = self.binary(Binary::Add, half_gap, low);
-                self.with(shift, half_sum, bits - 1)
-            }
+            _ => self.binary(Binary::Divide, dividend, divisor),
         }
     }
 
@@ -243,7 +233,6 @@ fn fold(op: Binary, left: u32, right: u32) -> u32 {
         Binary::Subtract => left.wrapping_sub(right),
         Binary::Multiply => left.wrapping_mul(right),
         Binary::Divide => left / right,
-        Binary::MultiplyHigh => ((u64::from(left) * u64::from(right)) >> 32) as u32,
         Binary::And => left & right,
         Binary::Or => left | right,
         Binary::Xor => left ^ right,

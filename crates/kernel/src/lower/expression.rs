@@ -313,7 +313,11 @@ impl Lowering<'_> {
                 };
                 let largest =
                     build.float(if source == Scalar::F16 { 65504.0 } else { limit.next_down() });
-                let value = build.binary(Binary::Min(Sign::Signed), value, largest);
+                let mut value = build.binary(Binary::Min(Sign::Signed), value, largest);
+                if source == Scalar::F16 {
+                    let least = build.float(-65504.0);
+                    value = build.binary(Binary::Max(Sign::Signed), value, least);
+                }
                 build.unary(Unary::ToInt(sign_of(target)), value)
             }
         }

@@ -145,9 +145,10 @@ impl Lowering<'_> {
                 } else {
                     super::builtin::library()
                 };
-                if std::ptr::eq(module, self.module) && Some(function) == self.halt {
-                    self.build.push(Statement::Halt);
-                    return true;
+                match self.signals.filter(|_| std::ptr::eq(module, self.module)) {
+                    Some(signals) if function == signals.failed => self.is_rare = true,
+                    Some(signals) if function == signals.halt => self.build.push(Statement::Halt),
+                    _ => {}
                 }
                 let arguments =
                     arguments.iter().map(|&argument| self.operand(frame, argument)).collect();

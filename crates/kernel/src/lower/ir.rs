@@ -97,8 +97,6 @@ pub(crate) enum Binary {
     Multiply,
     /// Of floats, or of unsigned integers with a divisor that is never zero.
     Divide,
-    /// The upper half of an unsigned product.
-    MultiplyHigh,
     And,
     Or,
     Xor,
@@ -125,6 +123,8 @@ pub(crate) struct Region {
     pub(crate) statements: Vec<Statement>,
     /// What reaching the end hands to the statement around it. `None` if the end is never reached.
     pub(crate) yields: Option<Vec<Value>>,
+    /// Whether it is what follows a failed check, which few dispatches ever run.
+    pub(crate) is_rare: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -18,9 +18,13 @@ const SPECULATION: usize = 12;
 impl Lowering<'_> {
     /// A region whose yields are all of the variables.
     fn region(&mut self, build: impl FnOnce(&mut Self) -> Reached) -> Region {
-        let outer = self.build.open();
+        let (outer, was_rare) = (self.build.open(), std::mem::take(&mut self.is_rare));
         let yields = build(self).then(|| self.variables.clone());
-        Region { statements: self.build.close(outer), yields }
+        Region {
+            statements: self.build.close(outer),
+            yields,
+            is_rare: std::mem::replace(&mut self.is_rare, was_rare),
+        }
     }
 
     pub(super) fn exit(&mut self, label: Label) -> Reached {
@@ -108,11 +112,8 @@ impl Lowering<'_> {
             self.variables.clone_from(&before);
             self.region(|this| build(this, taken))
         });
-        let is_rare = |arm: &Region| {
-            self.fault.zip(arm.yields.as_ref()).is_some_and(|(at, after)| after[at] != before[at])
-        };
-        let is_cheap =
-            !arms.iter().any(is_rare) && self.cost(&arms).is_some_and(|cost| cost <= SPECULATION);
+        let is_cheap = self.cost(&arms).is_some_and(|cost| cost <= SPECULATION)
+            && !arms.iter().any(|arm| arm.is_rare);
         match arms.each_ref().map(|arm| arm.yields.is_some()) {
             [true, true] if is_cheap => self.flatten(condition, arms),
             [true, true] => {
@@ -123,7 +124,7 @@ impl Lowering<'_> {
             }
             // The side that goes on follows the branch, where it needs no results.
             [goes_on, _] => {
-                let empty = Region { statements: Vec::new(), yields: Some(Vec::new()) };
+                let empty = Region { yields: Some(Vec::new()), ..Region::default() };
                 let rest = std::mem::replace(&mut arms[usize::from(!goes_on)], empty);
                 self.build.push(Statement::If { condition, arms, results: Vec::new() });
                 self.build.statements.extend(rest.statements);

@@ -21,8 +21,7 @@ mod tidy;
 use std::{collections::HashMap, rc::Rc};
 
 use naga::{
-    AddressSpace, Binding, BuiltIn, Function, GlobalVariable, Handle, Module, TypeInner,
-    valid::ModuleInfo,
+    AddressSpace, Binding, BuiltIn, GlobalVariable, Handle, Module, TypeInner, valid::ModuleInfo,
 };
 use pitchin_core::reflection::KernelError;
 
@@ -31,7 +30,7 @@ use self::{
     ir::{Binary, Id, Program, Region, Sign, Space, Value},
     place::Place,
 };
-use crate::{Rewritten, admit, chain::Typed};
+use crate::{Rewritten, admit, chain::Typed, rewrite::Signals};
 
 /// The values of a kernel once every call is inlined and every composite taken apart.
 const VALUES: usize = 1 << 19;
@@ -47,14 +46,14 @@ enum Lowered {
 struct Lowering<'a> {
     module: &'a Module,
     info: &'a ModuleInfo,
-    halt: Option<Handle<Function>>,
+    signals: Option<Signals>,
     subgroup_size: u32,
     build: Builder,
     /// What each scalar of each variable in scope holds now, except those that are in memory.
     variables: Vec<Value>,
     globals: HashMap<Handle<GlobalVariable>, Place>,
-    /// The variable that holds the invocation's fault. What changes it seldom runs.
-    fault: Option<usize>,
+    /// Whether the innermost open region follows a failed check.
+    is_rare: bool,
     labels: u32,
     barriers: u32,
     constants: Vec<u32>,
@@ -70,16 +69,16 @@ pub(crate) fn lower(kernel: &Rewritten, subgroup_size: u32) -> Result<Program, K
         KernelError::new(format!("the rewritten kernel is not valid: {error:?}"))
     })?;
     let (build, variables, globals, constants, tables) = Default::default();
-    let halt = kernel.halt;
+    let signals = kernel.signals;
     let mut lowering = Lowering {
         module,
         info,
-        halt,
+        signals,
         subgroup_size,
         build,
         variables,
         globals,
-        fault: None,
+        is_rare: false,
         labels: 0,
         barriers: 0,
         constants,
@@ -104,9 +103,6 @@ pub(crate) fn lower(kernel: &Rewritten, subgroup_size: u32) -> Result<Program, K
                 lowering.start_of(Space::Workgroup, start)
             }
             _ => {
-                if handle == kernel.fault_variable {
-                    lowering.fault = Some(lowering.variables.len());
-                }
                 let initial = global
                     .init
                     .map(|init| lowering.constant(module, &module.global_expressions, init));
@@ -141,7 +137,7 @@ pub(crate) fn lower(kernel: &Rewritten, subgroup_size: u32) -> Result<Program, K
         private_bytes,
         ..
     } = lowering;
-    let body = Region { statements, yields: Some(Vec::new()) };
+    let body = Region { statements, yields: Some(Vec::new()), is_rare: false };
     let mut program = Program {
         values,
         body,

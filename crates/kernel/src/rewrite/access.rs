@@ -21,7 +21,8 @@ impl Copier<'_, '_> {
         ty: &TypeResolution,
         span: Span,
     ) -> Value {
-        let intent = if self.rewriter.halt.is_some() { Intent::ReadIfValid } else { Intent::Read };
+        let intent =
+            if self.rewriter.signals.is_some() { Intent::ReadIfValid } else { Intent::Read };
         match (self.check(pointer, intent, span), intent) {
             (Checked { pointer, valid: Some(valid) }, Intent::ReadIfValid) => {
                 let ty = self.handle_of(ty);

@@ -200,7 +200,7 @@ impl Copier<'_, '_> {
         if past_end.is_none() && stray.is_none() {
             return;
         }
-        let (Rewriter { faults, globals, halt, .. }, new) = (&mut *self.rewriter, &mut self.new);
+        let (Rewriter { faults, globals, signals, .. }, new) = (&mut *self.rewriter, &mut self.new);
         let past_end = past_end.map(|fault| new.u32(faults.code(fault)));
         let stray = stray.map(|(exists, fault)| (exists, new.u32(faults.code(fault))));
         let raise = |new: &mut Builder, code| {
@@ -209,7 +209,7 @@ impl Copier<'_, '_> {
             let gravest = new.value(Expression::Math { fun, arg, arg1, arg2: None, arg3: None });
             new.store(fault, gravest);
         };
-        let Some(function) = *halt else {
+        let Some(signals) = *signals else {
             let none = new.u32(0);
             let past_end = past_end.unwrap_or(none);
             let code =
@@ -217,12 +217,14 @@ impl Copier<'_, '_> {
             let code = new.select(fine, none, code);
             return raise(new, code);
         };
+        let call = |function| Statement::Call { function, arguments: Vec::new(), result: None };
         let reject = new.nested(|new| {
+            new.push(call(signals.failed));
             if let Some((exists, code)) = stray {
                 new.when(exists, |new| {
                     let word = new.status_word(globals.status, Status::FAULT_WORD);
                     new.store(word, code);
-                    new.push(Statement::Call { function, arguments: Vec::new(), result: None });
+                    new.push(call(signals.halt));
                 });
             }
             past_end.into_iter().for_each(|code| raise(new, code));

@@ -49,12 +49,19 @@ pub enum Target {
 #[derive(Debug)]
 pub struct Rewritten {
     pub(crate) module: Module,
-    /// The function whose call ends the dispatch, in a kernel for [`Target::Lowered`].
-    pub(crate) halt: Option<Handle<Function>>,
-    pub(crate) fault_variable: Handle<GlobalVariable>,
+    pub(crate) signals: Option<Signals>,
     features: Features,
     slots: Vec<Slot>,
     faults: Faults,
+}
+
+/// In a kernel for [`Target::Lowered`], empty functions whose calls say what WGSL cannot.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Signals {
+    /// A check has failed, which is rare.
+    pub(crate) failed: Handle<Function>,
+    /// End the dispatch.
+    pub(crate) halt: Handle<Function>,
 }
 
 impl Rewritten {
@@ -89,8 +96,7 @@ struct Rewriter<'a> {
     faults: Faults,
     /// The copy of each old function.
     functions: HashMap<Handle<Function>, (Handle<Function>, Effects)>,
-    /// For [`Target::Lowered`], what an invocation calls when it strays.
-    halt: Option<Handle<Function>>,
+    signals: Option<Signals>,
     exits: Exits<'a>,
     /// The loops that have been copied.
     loops: usize,
@@ -133,8 +139,11 @@ fn build(kernel: &Kernel, variant: &Variant, target: Target, exits: Exits<'_>) -
     let mut module = admitted.module.clone();
     module.functions.clear();
     let globals = Globals::declare(&mut module, kernel.reflection(), variant);
-    let halt = (target == Target::Lowered)
-        .then(|| module.functions.append(Function::default(), Span::UNDEFINED));
+    let signals = (target == Target::Lowered).then(|| {
+        let [failed, halt] =
+            [(); 2].map(|()| module.functions.append(Function::default(), Span::UNDEFINED));
+        Signals { failed, halt }
+    });
     let (faults, functions, loops, strayed) = Default::default();
     let mut rewriter = Rewriter {
         kernel,
@@ -143,7 +152,7 @@ fn build(kernel: &Kernel, variant: &Variant, target: Target, exits: Exits<'_>) -
         globals,
         faults,
         functions,
-        halt,
+        signals,
         exits,
         loops,
         strayed,
@@ -157,6 +166,6 @@ fn build(kernel: &Kernel, variant: &Variant, target: Target, exits: Exits<'_>) -
     let (body, effects) = copy::function(&mut rewriter, admitted.entry());
     entry::wrap(&mut rewriter, body, effects);
 
-    let Rewriter { module, globals: Globals { slots, fault, .. }, faults, .. } = rewriter;
-    Rewritten { module, halt, fault_variable: fault, features: admitted.features, slots, faults }
+    let Rewriter { module, globals: Globals { slots, .. }, faults, .. } = rewriter;
+    Rewritten { module, signals, features: admitted.features, slots, faults }
 }

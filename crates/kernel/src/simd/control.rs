@@ -38,13 +38,13 @@ struct Phase<'p> {
     next: Local,
 }
 
-/// The locals and the code of the phase that begins after `barrier`, or at the start.
-pub(super) fn phase(
-    program: &Program,
-    shapes: &Shapes,
-    layout: &Layout,
+/// Writes the phase that begins after `barrier`, or at the start.
+pub(super) fn phase<'p>(
+    program: &'p Program,
+    shapes: &'p Shapes,
+    layout: &'p Layout,
     barrier: Option<u32>,
-) -> (Vec<ValType>, Vec<u8>) {
+) -> Emitter<'p> {
     let mut emit = Emitter::new(program, shapes, layout);
     let (index, frame, next) = (emit.index, emit.frame, emit.local(ValType::I32));
     let [width, invocations, frames, frame_stride] =
@@ -80,7 +80,7 @@ pub(super) fn phase(
         .br_if(0)
         .end();
     code.local_get(next).end();
-    (emit.locals, [emit.prologue, emit.body].concat())
+    emit
 }
 
 fn holds(statement: &Statement, barrier: u32) -> bool {
@@ -350,7 +350,11 @@ impl<'p> Phase<'p> {
         if !self.emit.is_varying(condition) {
             let full = self.emit.full;
             self.emit.scalar(condition);
-            self.emit.code().if_(BlockType::Empty);
+            match arms.iter().position(|arm| arm.is_rare) {
+                Some(rare) => self.emit.expect(rare == 1),
+                None => self.emit.code(),
+            }
+            .if_(BlockType::Empty);
             self.open.push(Open::Plain);
             let accepted = self.region(&arms[0], None, finish);
             self.emit.code().else_();
@@ -383,7 +387,7 @@ impl<'p> Phase<'p> {
         let (mask, full, leaks) = (self.emit.mask, self.emit.full, self.leaks(arm));
         self.begin(Open::Plain);
         if self.emit.hint(condition, !truth) {
-            self.emit.code().br_if(0);
+            if arm.is_rare { self.emit.expect(true) } else { self.emit.code() }.br_if(0);
         }
         let taken = self.emit.new_vectors(|emit, vector| {
             if !full {
@@ -398,7 +402,8 @@ impl<'p> Phase<'p> {
             }
         });
         self.emit.any(taken);
-        self.emit.code().i32_eqz().br_if(0);
+        self.emit.code().i32_eqz();
+        if arm.is_rare { self.emit.expect(true) } else { self.emit.code() }.br_if(0);
         // The lanes that go on after the arm. If it can lose none, that is all who are here.
         let after = self.emit.new_vectors(|emit, vector| {
             emit.code().local_get(mask + vector);

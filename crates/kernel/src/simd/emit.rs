@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use wasm_encoder::{Ieee32, InstructionSink, MemArg, ValType};
+use wasm_encoder::{BranchHint, Function, Ieee32, InstructionSink, MemArg, ValType};
 
 use super::{
-    LONGEST_STRIDE, Layout, SUBGROUP_SIZE, ops,
+    Layout, SUBGROUP_SIZE,
+    guess::Guess,
+    ops,
     shape::{Shape, Shapes},
 };
-use crate::lower::ir::{Binary, Id, Kind, Op, Program, Sign, Unary, Value};
+use crate::lower::ir::{Binary, Id, Kind, Op, Program, Value};
 
 /// A phase's parameters: the address of the slots' addresses, then the dispatch's workgroups on
 /// each axis, then this workgroup's id.
@@ -28,11 +30,12 @@ pub(super) struct Emitter<'p> {
     pub(super) prologue: Vec<u8>,
     pub(super) body: Vec<u8>,
     pub(super) locals: Vec<ValType>,
+    /// The branches in `body` whose condition is nearly always the same: where, and what it is.
+    pub(super) expectations: Vec<(usize, bool)>,
     spare: HashMap<ValType, Vec<Local>>,
     /// The values that are in locals. Any other is a constant, an id, or in the frame.
     homes: HashMap<Value, Local>,
-    /// For a varying `Bool`, scalars that are true only if no lane is true, and only if all are.
-    hints: HashMap<Value, [Option<Local>; 2]>,
+    pub(super) guesses: HashMap<Value, Guess>,
     slots: HashMap<usize, Local>,
     /// The local index of the gang's first invocation, and the address of its frame.
     pub(super) index: Local,
@@ -53,7 +56,7 @@ pub(super) fn lanes(each: impl Fn(u32) -> u32) -> i128 {
 
 impl<'p> Emitter<'p> {
     pub(super) fn new(program: &'p Program, shapes: &'p Shapes, layout: &'p Layout) -> Self {
-        let (prologue, body, locals, spare, homes, hints, slots) = Default::default();
+        let (prologue, body, locals, spare, homes, guesses, slots) = Default::default();
         let (index, frame, mask, full) = (0, 0, 0, layout.invocations.is_multiple_of(layout.width));
         let mut this = Self {
             program,
@@ -62,9 +65,10 @@ impl<'p> Emitter<'p> {
             prologue,
             body,
             locals,
+            expectations: Vec::new(),
             spare,
             homes,
-            hints,
+            guesses,
             slots,
             index,
             frame,
@@ -78,6 +82,24 @@ impl<'p> Emitter<'p> {
 
     pub(super) fn code(&mut self) -> InstructionSink<'_> {
         InstructionSink::new(&mut self.body)
+    }
+
+    /// Like [`Self::code`], for a branch whose condition is nearly always `truth`.
+    pub(super) fn expect(&mut self, truth: bool) -> InstructionSink<'_> {
+        self.expectations.push((self.body.len(), truth));
+        self.code()
+    }
+
+    /// The function, with the hints that keep its seldom-run code out of the way.
+    pub(super) fn finish(self) -> (Function, Vec<BranchHint>) {
+        let mut function = Function::new_with_locals_types(self.locals);
+        let start = function.raw(self.prologue).byte_len();
+        function.raw(self.body);
+        let hints = self.expectations.into_iter().map(|(offset, truth)| BranchHint {
+            branch_func_offset: (start + offset) as u32,
+            branch_hint_value: truth.into(),
+        });
+        (function, hints.collect())
     }
 
     /// The vectors of a gang.
@@ -168,9 +190,9 @@ impl<'p> Emitter<'p> {
 
     /// Frees the locals of a value that is not used again.
     pub(super) fn forget(&mut self, value: Value) {
-        let hints = self.hints.remove(&value).unwrap_or_default();
+        let guess = self.guesses.remove(&value).map(Guess::locals).unwrap_or_default();
         let home = self.homes.remove(&value);
-        self.free(hints.into_iter().chain([home]).flatten());
+        self.free(guess.into_iter().chain([home]).flatten());
     }
 
     /// Copies a value that has just been defined to the frame, if a later phase needs it.
@@ -286,7 +308,7 @@ impl<'p> Emitter<'p> {
         let kind = self.program.kind(op.operands().next().expect("only operations are computed"));
         if self.is_varying(value) {
             self.set_vectors(home, |this, vector| this.compute_vector(op, kind, vector));
-            return self.find_hints(value, op, kind);
+            return self.guess(value, op, kind);
         }
         let operands = op.operands().map(|operand| {
             self.scalar(operand);
@@ -308,6 +330,14 @@ impl<'p> Emitter<'p> {
                 self.scalar(count);
                 ops::shift(&mut self.code(), op);
             }
+            Op::Binary(Binary::Divide, dividend, divisor)
+                if let (Kind::Int, Op::Constant(divisor)) = (kind, self.program.op(divisor)) =>
+            {
+                self.vector(dividend, vector);
+                let locals = [self.keep(ValType::V128), self.local(ValType::V128)];
+                ops::divide_by(&mut self.code(), locals, divisor);
+                self.free(locals);
+            }
             _ => {
                 let operands = op.operands().map(|operand| {
                     self.vector(operand, vector);
@@ -318,90 +348,5 @@ impl<'p> Emitter<'p> {
                 self.free(operands);
             }
         }
-    }
-
-    /// Pushes a scalar that is true only if every lane of `condition` is `truth`, if there is one.
-    pub(super) fn hint(&mut self, condition: Value, truth: bool) -> bool {
-        if !self.is_varying(condition) {
-            self.scalar(condition);
-            if !truth {
-                self.code().i32_eqz();
-            }
-            return true;
-        }
-        let hint = self.hints.get(&condition).and_then(|hints| hints[usize::from(truth)]);
-        hint.map(|hint| _ = self.code().local_get(hint)).is_some()
-    }
-
-    /// Index checks compare linear values, and nearly always come out the same in every lane. A few
-    /// scalar operations tell, and then the host's compiler moves the vector ones out of the way.
-    fn find_hints(&mut self, value: Value, op: Op, operands: Kind) {
-        let hints = [false, true].map(|truth| {
-            let pushed = match op {
-                Op::Unary(Unary::Not, inner) => self.hint(inner, !truth),
-                Op::Binary(op @ (Binary::And | Binary::Or), left, right)
-                    if operands == Kind::Bool =>
-                {
-                    let both = (op == Binary::And) == truth;
-                    let known = [left, right].map(|side| self.hint(side, truth));
-                    match known {
-                        [true, true] if both => _ = self.code().i32_and(),
-                        [true, true] => _ = self.code().i32_or(),
-                        [true, false] | [false, true] if both => _ = self.code().drop(),
-                        _ => {}
-                    }
-                    if both { known == [true; 2] } else { known != [false; 2] }
-                }
-                Op::Binary(Binary::Less(sign), left, right) if truth => {
-                    self.all_below(sign, left, right, 0)
-                }
-                Op::Binary(Binary::Less(sign), left, right) => self.all_below(sign, right, left, 1),
-                Op::Binary(Binary::LessEqual(sign), left, right) if truth => {
-                    self.all_below(sign, left, right, 1)
-                }
-                Op::Binary(Binary::LessEqual(sign), left, right) => {
-                    self.all_below(sign, right, left, 0)
-                }
-                Op::Binary(Binary::Equal, left, right) if !truth => {
-                    self.all_below(Sign::Unsigned, right, left, 0)
-                }
-                _ => false,
-            };
-            pushed.then(|| self.keep(ValType::I32))
-        });
-        if hints != [None; 2] {
-            self.hints.insert(value, hints);
-        }
-    }
-
-    /// Pushes whether every lane of `low` is less than every lane of `high` plus `slack`, if both
-    /// are linear.
-    fn all_below(&mut self, sign: Sign, low: Value, high: Value, slack: i64) -> bool {
-        let span = |value| {
-            let stride =
-                self.shapes.shape(value).stride().filter(|&stride| stride <= LONGEST_STRIDE)?;
-            Some(i64::from(stride * (self.layout.width - 1)))
-        };
-        let (Some(low_span), Some(high_span)) = (span(low), span(high)) else { return false };
-        let wide = |this: &mut Self, value| {
-            this.scalar(value);
-            let mut code = this.code();
-            _ = if sign == Sign::Signed {
-                code.i64_extend_i32_s()
-            } else {
-                code.i64_extend_i32_u()
-            };
-        };
-        wide(self, low);
-        self.code().i64_const(low_span - slack).i64_add();
-        wide(self, high);
-        self.code().i64_lt_s();
-        // A lane of `high` that wraps around would not be high at all.
-        if high_span > 0 {
-            let largest = if sign == Sign::Signed { i32::MAX.into() } else { i64::from(u32::MAX) };
-            wide(self, high);
-            self.code().i64_const(largest - high_span).i64_le_s().i32_and();
-        }
-        true
     }
 }

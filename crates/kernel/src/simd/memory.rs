@@ -115,38 +115,83 @@ impl Emitter<'_> {
         }
     }
 
-    /// Only lanes that are `active` have an address that makes sense. The others get the start of
-    /// the space, or with a stride an address within the margin of an active lane's.
+    /// The stride of an access in memory, if its address has `stride`.
+    fn stride_in_memory(access: &Access, stride: Option<u32>) -> Option<u32> {
+        match access.space {
+            Space::Private => stride.filter(|&stride| stride == 0).map(|_| 4),
+            _ => stride.filter(|&stride| stride <= LONGEST_STRIDE),
+        }
+    }
+
+    fn scale(&self, access: &Access) -> u32 {
+        if access.space == Space::Private { self.layout.width } else { 1 }
+    }
+
+    /// Addresses that step evenly. All are within the margin of that of any lane which is on.
+    fn even_addresses(&mut self, access: &Access, stride: u32) -> Addresses {
+        let scale = self.scale(access);
+        self.likely_base(access.address);
+        self.code().i32_const(scale.ilog2().cast_signed()).i32_shl();
+        self.push_start(access.space);
+        self.code().i32_add();
+        Addresses { local: self.keep(ValType::I32), stride: Some(stride), scale }
+    }
+
+    /// The addresses, by what is certain of them. If they do not step evenly, lanes that are not
+    /// `active` get the start of the space.
     fn addresses(&mut self, access: &Access, active: Option<Local>) -> Addresses {
-        let private = access.space == Space::Private;
-        let scale = if private { self.layout.width } else { 1 };
-        let stride = match self.shapes.shape(access.address).stride() {
-            Some(0) if private => Some(4),
-            stride => stride.filter(|&stride| !private && stride <= LONGEST_STRIDE),
+        if let Some(stride) =
+            Self::stride_in_memory(access, self.shapes.shape(access.address).stride())
+        {
+            return self.even_addresses(access, stride);
+        }
+        let scale = self.scale(access);
+        let local = self.new_vectors(|this, vector| {
+            this.vector(access.address, vector);
+            active
+                .into_iter()
+                .for_each(|active| _ = this.code().local_get(active + vector).v128_and());
+            if scale > 1 {
+                let offsets = lanes(|lane| 4 * (SUBGROUP_SIZE * vector + lane));
+                this.code()
+                    .i32_const(scale.ilog2().cast_signed())
+                    .i32x4_shl()
+                    .v128_const(offsets)
+                    .i32x4_add();
+            }
+            this.push_start(access.space);
+            this.code().i32x4_splat().i32x4_add();
+        });
+        Addresses { local, stride: None, scale }
+    }
+
+    /// Writes an access twice, if scalars can tell when it is on for every lane and has a stride
+    /// that `suits`: as `usual` for then, and as `general`.
+    fn usually(
+        &mut self,
+        access: &Access,
+        suits: impl Fn(u32) -> bool,
+        usual: impl FnOnce(&mut Self, Addresses),
+        general: impl FnOnce(&mut Self),
+    ) {
+        let stride = Self::stride_in_memory(access, self.likely_stride(access.address));
+        let is_in_doubt = access.when.is_some() || self.is_varying(access.address);
+        let Some(stride) = stride.filter(|&stride| is_in_doubt && suits(stride)) else {
+            return general(self);
         };
-        let local = if stride.is_some() {
-            self.scalar(access.address);
-            self.code().i32_const(scale.ilog2().cast_signed()).i32_shl();
-            self.push_start(access.space);
-            self.code().i32_add();
-            self.keep(ValType::I32)
-        } else {
-            self.new_vectors(|this, vector| {
-                this.vector(access.address, vector);
-                active
-                    .into_iter()
-                    .for_each(|active| _ = this.code().local_get(active + vector).v128_and());
-                if private {
-                    this.code().i32_const(scale.ilog2().cast_signed()).i32x4_shl();
-                    this.code()
-                        .v128_const(lanes(|lane| 4 * (SUBGROUP_SIZE * vector + lane)))
-                        .i32x4_add();
-                }
-                this.push_start(access.space);
-                this.code().i32x4_splat().i32x4_add();
-            })
-        };
-        Addresses { local, stride, scale }
+        match access.when {
+            None => _ = self.code().i32_const(1),
+            Some(when) if self.hint(when, true) => {}
+            Some(_) => return general(self),
+        }
+        self.and_guesses_hold(&[access.address]);
+        self.expect(true).if_(BlockType::Empty);
+        let addresses = self.even_addresses(access, stride);
+        usual(self, addresses);
+        self.free([addresses.local]);
+        self.code().else_();
+        general(self);
+        self.code().end();
     }
 
     /// Pushes the address from which a lane's part lies at the offset that is returned.
@@ -185,28 +230,38 @@ impl Emitter<'_> {
         self.free([addresses.local]);
     }
 
-    /// Runs `write`, but where there is a hint, only if the access is not on for every lane.
-    fn unless_all_on(&mut self, when: Value, write: impl FnOnce(&mut Self)) {
-        let hinted = self.hint(when, true);
-        if hinted {
-            self.code().i32_eqz().if_(BlockType::Empty);
-        }
-        write(self);
-        if hinted {
-            self.code().end();
-        }
+    fn load(&mut self, access: &Access) {
+        self.usually(
+            access,
+            |_| true,
+            |this, addresses| this.load_parts(access, addresses),
+            |this| this.load_any(access),
+        );
     }
 
-    fn load(&mut self, access: &Access) {
+    fn load_any(&mut self, access: &Access) {
         let active = self.active(access);
         let addresses = self.addresses(access, active);
-        if let Some(((when, active), _)) = access.when.zip(active).zip(addresses.stride) {
-            self.unless_all_on(when, |this| {
-                this.code().local_get(addresses.local).i32_const(0);
-                this.any(active);
-                this.code().select().local_set(addresses.local);
-            });
+        // If no lane is on, the first one's address may be anything.
+        if let Some(active) = active.filter(|_| access.when.is_some() && addresses.stride.is_some())
+        {
+            self.code().local_get(addresses.local).i32_const(0);
+            self.any(active);
+            self.code().select().local_set(addresses.local);
         }
+        self.load_parts(access, addresses);
+        if let Some(active) = active.filter(|_| access.when.is_some()) {
+            for part in &access.parts {
+                let home = self.home(part.value);
+                self.set_vectors(home, |this, vector| {
+                    _ = this.code().local_get(home + vector).local_get(active + vector).v128_and()
+                });
+            }
+        }
+        self.free(active.into_iter().chain([addresses.local]));
+    }
+
+    fn load_parts(&mut self, access: &Access, addresses: Addresses) {
         let is_scattered = addresses.scale == 1 && !matches!(addresses.stride, Some(0 | 4));
         for run in runs(&access.parts, if is_scattered { 3 } else { usize::MAX }) {
             if let [part] = run {
@@ -230,18 +285,6 @@ impl Emitter<'_> {
                 self.free(rows);
             }
         }
-        if let Some(when) = access.when {
-            self.unless_all_on(when, |this| {
-                for part in &access.parts {
-                    let home = this.home(part.value);
-                    this.set_vectors(home, |this, vector| {
-                        this.vector(when, vector);
-                        this.code().local_get(home + vector).v128_and();
-                    });
-                }
-            });
-        }
-        self.free(active.into_iter().chain([addresses.local]));
     }
 
     /// Pushes one vector of a part.
@@ -293,15 +336,21 @@ impl Emitter<'_> {
     }
 
     fn store(&mut self, access: &Access) {
+        let (is_words, running) =
+            (access.parts.iter().all(|part| !part.half), (!self.full).then_some(self.mask));
+        self.usually(
+            access,
+            |stride| stride == 4 && is_words,
+            |this, addresses| this.store_vectors(access, addresses, running),
+            |this| this.store_any(access, is_words),
+        );
+    }
+
+    fn store_any(&mut self, access: &Access, is_words: bool) {
         let active = self.active(access);
         let addresses = self.addresses(access, None);
-        if addresses.stride == Some(4) && access.parts.iter().all(|part| !part.half) {
+        if addresses.stride == Some(4) && is_words {
             self.code().block(BlockType::Empty);
-            if access.when.is_some_and(|when| self.hint(when, true)) {
-                self.code().if_(BlockType::Empty);
-                self.store_vectors(access, addresses, (!self.full).then_some(self.mask));
-                self.code().br(1).end();
-            }
             if let Some(active) = active.filter(|_| access.when.is_some()) {
                 self.any(active);
                 self.code().i32_eqz().br_if(0);

@@ -3,7 +3,8 @@
 //! A workgroup runs as *gangs* of neighbouring invocations, each a few vectors wide so that the
 //! processor has independent work to overlap. [`shape`] finds what is the same in all of a gang's
 //! lanes, or steps evenly across them: that stays in scalars, and makes real branches and whole
-//! vector loads. The rest runs under a mask ([`control`]).
+//! vector loads, as does what [`guess`] finds to be nearly always so. The rest runs under a mask
+//! ([`control`]).
 //!
 //! The code from each barrier to the next is a *phase*: a function that runs it for every gang.
 //! Values that cross a barrier wait in the gang's frame.
@@ -13,19 +14,20 @@
 
 mod control;
 mod emit;
+mod guess;
 mod memory;
 mod ops;
 mod shape;
 
 use pitchin_core::{reflection::KernelError, text::Size};
 use wasm_encoder::{
-    BlockType, CodeSection, ConstExpr, DataSection, ElementSection, Elements, ExportKind,
-    ExportSection, Function, FunctionSection, MemorySection, MemoryType, RefType, TableSection,
-    TableType, TypeSection, ValType,
+    BlockType, BranchHints, CodeSection, ConstExpr, DataSection, ElementSection, Elements,
+    ExportKind, ExportSection, Function, FunctionSection, MemorySection, MemoryType, RefType,
+    TableSection, TableType, TypeSection, ValType,
 };
 
 use self::shape::Shapes;
-use crate::lower::ir::Program;
+use crate::lower::ir::{Program, Statement};
 
 /// A subgroup is one vector.
 pub const SUBGROUP_SIZE: u32 = 4;
@@ -35,6 +37,8 @@ pub const MARGIN: u32 = WIDEST * LONGEST_STRIDE + 16;
 
 /// The most lanes in a gang.
 const WIDEST: u32 = 16;
+/// The most statements of a kernel that gets that many.
+const SMALL_KERNEL: usize = 1000;
 /// Addresses that step further than this from lane to lane are treated as unrelated.
 const LONGEST_STRIDE: u32 = 1024;
 /// What browsers allow in one function: bytes, and locals.
@@ -75,17 +79,30 @@ struct Layout {
     frame_stride: u32,
 }
 
-/// The widest gang that stays within one row of the workgroup, where ids step evenly.
-fn gang_width([x, y, z]: [u32; 3]) -> u32 {
-    let widest: u32 = std::env::var("PITCHIN_W").map_or(8, |w| w.parse().unwrap());
+/// Picks the lanes in a gang, and finds the shapes for that.
+///
+/// A gang stays within one row of the workgroup, where ids step evenly. The widest hides the most
+/// latency, but waits longest for its last lane in a loop, and is the slowest to compile.
+fn gang(program: &Program) -> (u32, Shapes) {
+    let [x, y, z] = program.workgroup_size;
     let fitting = if y * z == 1 { x.next_power_of_two() } else { 1 << x.trailing_zeros() };
-    fitting.clamp(SUBGROUP_SIZE, widest)
+    let width = fitting.clamp(SUBGROUP_SIZE, WIDEST / 2);
+    let shapes = Shapes::of(program, width);
+    let mut size = 0;
+    let has_ragged_loop = program.body.any(&mut |statement| {
+        size += 1;
+        matches!(statement, Statement::Block { label, body, .. }
+            if shapes.is_divergent(*label) && matches!(body.statements[..], [Statement::Loop { .. }]))
+    });
+    if fitting >= WIDEST && size <= SMALL_KERNEL && !has_ragged_loop {
+        return (WIDEST, Shapes::of(program, WIDEST));
+    }
+    (width, shapes)
 }
 
 pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
     let [x, y, z] = program.workgroup_size;
-    let (width, invocations) = (gang_width(program.workgroup_size), x * y * z);
-    let shapes = Shapes::of(program, width);
+    let ((width, shapes), invocations) = (gang(program), x * y * z);
     let lanes = invocations.next_multiple_of(width);
 
     let mut data = program.constants.clone();
@@ -115,20 +132,22 @@ pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
         frame_stride,
     };
 
-    let mut code = CodeSection::new();
+    let (mut code, mut hints) = (CodeSection::new(), BranchHints::new());
     for barrier in [None].into_iter().chain((0..program.barriers).map(Some)) {
-        let (locals, body) = control::phase(program, &shapes, &layout, barrier);
-        if locals.len() > FUNCTION_LOCALS
-            || body.len() > FUNCTION_BYTES
+        let phase = control::phase(program, &shapes, &layout, barrier);
+        let (locals, (function, own_hints)) = (phase.locals.len(), phase.finish());
+        if locals > FUNCTION_LOCALS
+            || function.byte_len() > FUNCTION_BYTES
             || code.byte_len() > MODULE_BYTES
         {
             return Err(too_large("more code than WebAssembly allows".into()));
         }
-        code.function(Function::new_with_locals_types(locals).raw(body));
+        hints.function_hints(code.len(), own_hints);
+        code.function(&function);
     }
     code.function(&run(program, &layout));
     let free_memory = free_memory.next_multiple_of(64);
-    Ok(Module { bytes: assemble(&code, &data, free_memory), free_memory })
+    Ok(Module { bytes: assemble(&code, &hints, &data, free_memory), free_memory })
 }
 
 /// The exported function, which takes each workgroup through its phases.
@@ -169,7 +188,7 @@ fn run(program: &Program, layout: &Layout) -> Function {
 }
 
 /// Puts the sections together. `code` has the phases in order, and then `run`.
-fn assemble(code: &CodeSection, data: &[u32], memory_bytes: u32) -> Vec<u8> {
+fn assemble(code: &CodeSection, hints: &BranchHints, data: &[u32], memory_bytes: u32) -> Vec<u8> {
     let phases: Vec<_> = (0..code.len() - 1).collect();
     let (mut types, mut functions) = (TypeSection::new(), FunctionSection::new());
     types.ty().function([ValType::I32; emit::PARAMETERS as usize], [ValType::I32]);
@@ -205,6 +224,7 @@ fn assemble(code: &CodeSection, data: &[u32], memory_bytes: u32) -> Vec<u8> {
             &ConstExpr::i32_const(0),
             Elements::Functions(phases.into()),
         ))
+        .section(hints)
         .section(code)
         .section(DataSection::new().active(0, &ConstExpr::i32_const(MARGIN as i32), bytes));
     module.finish()

@@ -96,26 +96,13 @@ pub(super) fn scalar_binary(
     left: Local,
     right: Local,
 ) {
-    match op {
-        Binary::Min(sign) | Binary::Max(sign) => {
-            let (low, high) = if op == Binary::Min(sign) { (right, left) } else { (left, right) };
-            scalar_binary(
-                code.local_get(right).local_get(left),
-                Binary::Less(sign),
-                kind,
-                low,
-                high,
-            );
-            code.select();
-            return;
-        }
-        Binary::MultiplyHigh => {
-            code.local_get(left).i64_extend_i32_u().local_get(right).i64_extend_i32_u();
-            code.i64_mul().i64_const(32).i64_shr_u().i32_wrap_i64();
-            return;
-        }
-        _ => code.local_get(left).local_get(right),
-    };
+    if let Binary::Min(sign) | Binary::Max(sign) = op {
+        let (low, high) = if op == Binary::Min(sign) { (right, left) } else { (left, right) };
+        scalar_binary(code.local_get(right).local_get(left), Binary::Less(sign), kind, low, high);
+        code.select();
+        return;
+    }
+    code.local_get(left).local_get(right);
     match (op, kind) {
         (Binary::Add, Kind::Float) => code.f32_add(),
         (Binary::Subtract, Kind::Float) => code.f32_sub(),
@@ -139,7 +126,7 @@ pub(super) fn scalar_binary(
         (Binary::Less(Unsigned), _) => code.i32_lt_u(),
         (Binary::LessEqual(Signed), _) => code.i32_le_s(),
         (Binary::LessEqual(Unsigned), _) => code.i32_le_u(),
-        (Binary::Min(_) | Binary::Max(_) | Binary::MultiplyHigh, _) => {
+        (Binary::Min(_) | Binary::Max(_), _) => {
             unreachable!("they are done above")
         }
     };
@@ -168,7 +155,6 @@ fn vector_binary(
 ) {
     match (op, kind) {
         (Binary::Divide, Kind::Int) => return divide(code, left, right),
-        (Binary::MultiplyHigh, _) => return multiply_wide(code, left, right, 32),
         (Binary::ShiftLeft | Binary::ShiftRight(_), _) => return shift_each(code, op, left, right),
         _ => code.local_get(left).local_get(right),
     };
@@ -197,7 +183,7 @@ fn vector_binary(
         (Binary::Less(Unsigned), _) => code.i32x4_lt_u(),
         (Binary::LessEqual(Signed), _) => code.i32x4_le_s(),
         (Binary::LessEqual(Unsigned), _) => code.i32x4_le_u(),
-        (Binary::MultiplyHigh | Binary::ShiftLeft | Binary::ShiftRight(_), _) => {
+        (Binary::ShiftLeft | Binary::ShiftRight(_), _) => {
             unreachable!("they are done above")
         }
     };
@@ -208,6 +194,25 @@ fn multiply_wide(code: &mut InstructionSink<'_>, left: Local, right: Local, from
     code.local_get(left).local_get(right).i64x2_extmul_low_i32x4_u().i32_const(from).i64x2_shr_u();
     code.local_get(left).local_get(right).i64x2_extmul_high_i32x4_u().i32_const(from).i64x2_shr_u();
     code.i8x16_shuffle(words([0, 2, 4, 6]));
+}
+
+/// Divides by a constant that is no power of two, by multiplying with its reciprocal rounded up to
+/// 33 bits, whose top bit is added apart.
+pub(super) fn divide_by(
+    code: &mut InstructionSink<'_>,
+    [dividend, spare]: [Local; 2],
+    divisor: u32,
+) {
+    let bits = divisor.ilog2() + 1;
+    let reciprocal = (1u128 << (32 + bits)).div_ceil(divisor.into()) as u32;
+    multiply_wide(code.v128_const(lanes(|_| reciprocal)).local_set(spare), dividend, spare, 32);
+    code.local_set(spare)
+        .local_get(dividend)
+        .local_get(spare)
+        .i32x4_sub()
+        .i32_const(1)
+        .i32x4_shr_u();
+    code.local_get(spare).i32x4_add().i32_const(bits.cast_signed() - 1).i32x4_shr_u();
 }
 
 /// Divides in doubles, whose quotient of two 32-bit integers never rounds up to the next integer.
