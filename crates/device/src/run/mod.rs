@@ -2,6 +2,8 @@
 
 mod batch;
 mod cache;
+#[cfg(test)]
+mod tests;
 
 use std::{
     cell::RefCell,
@@ -114,7 +116,8 @@ impl<D: Device> Runner<D> {
     }
 
     /// The bytes of the budget that are free, or would be if they were needed.
-    pub fn free_bytes(&self) -> u64 {
+    #[cfg(test)]
+    fn free_bytes(&self) -> u64 {
         self.budget.free() + self.pool.iter().map(|pooled| pooled.request.bytes).sum::<u64>()
     }
 
