@@ -49,15 +49,16 @@ async fn run_on_pool(
 ) -> Result<(Status, Summary), Failure> {
     let (mut display, mut farewell) = (Display::new(), Farewell(None));
     let mut client = Client::connect(link).await?;
-    let outcome = client.run(job, files, |event| {
-        match event {
-            Event::Uploading { bytes, total } if bytes == total => farewell.0 = Some(job.id),
-            Event::Downloading { .. } => farewell.0 = None,
-            _ => {}
-        }
-        display.show(event);
-    })
-    .await;
+    let outcome = client
+        .run(job, files, |event| {
+            match event {
+                Event::Uploading { bytes, total } if bytes == total => farewell.0 = Some(job.id),
+                Event::Downloading { .. } => farewell.0 = None,
+                _ => {}
+            }
+            display.show(event);
+        })
+        .await;
     farewell.0 = None;
     Ok(outcome?)
 }

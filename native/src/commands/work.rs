@@ -1,6 +1,10 @@
 //! `pitchin work`
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    path::Path,
+};
 
 use pitchin_core::id::WorkerId;
 use pitchin_worker::{Config, Event, WorkError};
@@ -9,8 +13,8 @@ use crate::{args, console, failure::Failure, hardware};
 
 pub(crate) async fn work(args: args::Work, json: bool) -> Result<(), Failure> {
     let args::Work { link, hardware: choice, intensity, name, data } = args;
-    let path = super::data_folder(data, "worker")?.join("identity");
-    let id =
+    let path = super::data_folder(data, "worker")?;
+    let (id, _lock) =
         identity(&path).map_err(|error| Failure::job(format!("{}: {error}", path.display())))?;
     let config = Config { id, name: name.unwrap_or_else(hardware::host_name), intensity };
     let devices = hardware::open(choice, hardware::memory_bytes() / 4).await?;
@@ -53,19 +57,39 @@ impl From<WorkError> for Failure {
     }
 }
 
-/// The identity in the file at `path`, which is drawn the first time.
-fn identity(path: &Path) -> io::Result<WorkerId> {
-    match fs::read_to_string(path) {
-        Ok(text) => u64::from_str_radix(text.trim(), 16).map(WorkerId).map_err(io::Error::other),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let (id, folder) =
-                (pitchin_net::random(), path.parent().expect("it is in the data folder"));
-            fs::create_dir_all(folder)?;
-            let file = tempfile::NamedTempFile::new_in(folder)?;
-            fs::write(&file, format!("{id:016x}\n"))?;
-            file.persist(path)?;
-            Ok(WorkerId(id))
+/// This worker's identity, and the locked file that holds it. Workers that run at the same time
+/// each take a file of their own.
+fn identity(folder: &Path) -> io::Result<(WorkerId, File)> {
+    fs::create_dir_all(folder)?;
+    for number in 1.. {
+        let path = folder.join(format!("identity-{number}"));
+        let mut file = File::options().read(true).append(true).create(true).open(path)?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => continue,
+            Err(TryLockError::Error(error)) => return Err(error),
         }
-        Err(error) => Err(error),
+        let mut text = io::read_to_string(&file)?;
+        if text.is_empty() {
+            text = format!("{:016x}\n", pitchin_net::random());
+            file.write_all(text.as_bytes())?;
+        }
+        let id = u64::from_str_radix(text.trim(), 16).map_err(io::Error::other)?;
+        return Ok((WorkerId(id), file));
+    }
+    unreachable!("no machine runs that many workers")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_keeps_its_identity_and_never_shares_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let (first, lock) = identity(folder.path()).unwrap();
+        assert_ne!(identity(folder.path()).unwrap().0, first);
+        drop(lock);
+        assert_eq!(identity(folder.path()).unwrap().0, first);
     }
 }
