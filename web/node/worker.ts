@@ -11,14 +11,6 @@ export interface Start {
   options: Options;
 }
 
-// Unlike a browser's, Node 20's socket does not follow a failure to connect with `close`.
-globalThis.WebSocket = class extends WebSocket {
-  constructor(url: string | URL) {
-    super(url);
-    this.addEventListener("error", () => this.dispatchEvent(new Event("close")));
-  }
-};
-
 const spawn: Spawn = (answered, died) =>
   new Worker(new URL("core-thread.js", import.meta.url))
     .on("message", answered)

@@ -71,6 +71,8 @@ impl Socket {
         socket.set_onopen(Some(open.as_ref().unchecked_ref()));
         socket.set_onmessage(Some(message.as_ref().unchecked_ref()));
         socket.set_onclose(Some(close.as_ref().unchecked_ref()));
+        // Unlike a browser, Node 20 does not follow a failure to connect with a close.
+        socket.set_onerror(Some(close.as_ref().unchecked_ref()));
         let mut socket = Self { socket, events, _handlers: handlers };
         match socket.events.next().await {
             Some(Event::Open) => Ok(socket),
@@ -97,6 +99,7 @@ impl Drop for Socket {
         self.socket.set_onopen(None);
         self.socket.set_onmessage(None);
         self.socket.set_onclose(None);
+        self.socket.set_onerror(None);
         _ = self.socket.close();
     }
 }

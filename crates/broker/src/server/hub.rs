@@ -85,6 +85,10 @@ impl HubHandle {
         (Session { hub: self.clone(), peer }, outgoing)
     }
 
+    pub(super) fn has_stopped(&self) -> bool {
+        self.inputs.is_closed()
+    }
+
     pub(super) fn unreadable(&self, job: JobId, reason: String) {
         self.send(Input::Unreadable(job, reason));
     }

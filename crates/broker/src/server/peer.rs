@@ -142,6 +142,7 @@ async fn write(
         let bytes = match (timeout(HEARTBEAT, outbox.recv()).await, purpose) {
             (Err(_), Purpose::Work) => wire::encode(&ToWorker::Heartbeat),
             (Err(_), Purpose::Submit) => wire::encode(&ToSubmitter::Heartbeat),
+            (Ok(None), _) if shared.hub.has_stopped() => return Err(None),
             (Ok(None), _) => {
                 return Err(Some(
                     Cause::Busy.because("this peer does not keep up with its messages"),
