@@ -34,7 +34,9 @@ fn main() -> ExitCode {
 
 /// Runs a command. On Ctrl-C it is dropped, which ends its children and removes its scratch files.
 fn until_stopped(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Runtime::new().map_err(Failure::job)?;
+    // One thread spares each message a hand-over. Devices, the store and large blobs have others.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::job)?;
     runtime.block_on(async {
         tokio::select! {
             biased;

@@ -126,4 +126,14 @@ pub struct Ended {
     pub status: Status,
     /// The bytes of each buffer that can be downloaded.
     pub outputs: Vec<u64>,
+    /// Those bytes, for the job's followers, if they are few and the job has only just ended.
+    #[serde(skip)]
+    pub small_outputs: Vec<(Slice, Bytes)>,
+}
+
+impl Ended {
+    /// A job that has no outputs, or none yet.
+    pub fn new(status: Status) -> Self {
+        Self { status, outputs: Vec::new(), small_outputs: Vec::new() }
+    }
 }

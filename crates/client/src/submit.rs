@@ -128,7 +128,8 @@ impl Client {
 async fn cancel(connection: &mut Connection, id: JobId) -> Result<Ending, pitchin_net::Error> {
     connection.send(&FromSubmitter::Cancel(id));
     loop {
-        if let ToSubmitter::Status(Status { job, phase: Phase::Ended(ending), .. }) = receive(connection).await?
+        if let ToSubmitter::Status(Status { job, phase: Phase::Ended(ending), .. }) =
+            receive(connection).await?
             && job == id
         {
             return Ok(ending);
@@ -190,6 +191,11 @@ impl<T: Tensors, O: FnMut(Event<'_>)> Run<'_, T, O> {
                 ToSubmitter::Uploaded(job, bytes) if job == *id => {
                     self.uploaded = bytes;
                     (self.observe)(Event::Uploading { bytes, total: plan.upload_bytes() });
+                }
+                ToSubmitter::Output(job, slice, bytes) if job == *id => {
+                    if self.downloads.pop_front_if(|due| *due == slice).is_some() {
+                        self.tensors.write(&slice, &bytes)?;
+                    }
                 }
                 ToSubmitter::Status(status) if status.job == *id => {
                     (self.observe)(Event::Status(&status));

@@ -186,6 +186,8 @@ pub enum ToWorker {
     Brief(Arc<Brief>),
     /// Work.
     Lease(Lease),
+    /// Work on a job with small inputs, which brings those that it needs.
+    SmallLease(Lease, Vec<(Slice, Bytes)>),
     /// Answers a fetch. `None` means that the worker no longer holds a lease that needs the bytes.
     Data(Option<Bytes>),
     /// The worker can forget a lease: its results are durable, or are not wanted.
@@ -219,6 +221,8 @@ pub enum ToSubmitter {
     Uploaded(JobId, u64),
     /// How a followed job is doing.
     Status(Status),
+    /// A small output, unasked. It comes just before the status that says that its job is done.
+    Output(JobId, Slice, Bytes),
     /// Answers a download.
     Data(Bytes),
     /// The connection is alive.

@@ -1,6 +1,6 @@
 //! Admits kernels in a child process, which is replaced if one of them kills or stalls it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use pitchin_core::{Program, Reflection, reflection::KernelError};
 use tokio::{sync::Mutex, time::timeout};
@@ -10,12 +10,25 @@ use super::process::Process;
 /// The longest that checking one kernel may take.
 const PATIENCE: Duration = Duration::from_secs(20);
 
+/// The admitted kernels that are remembered. A submitter tends to run one many times.
+const REMEMBERED: usize = 16;
+
 #[derive(Clone, Default)]
-pub(crate) struct Admitter(Arc<Mutex<Option<Process>>>);
+pub(crate) struct Admitter(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    idle: Option<Process>,
+    /// Newest first.
+    admitted: VecDeque<(Program, Reflection)>,
+}
 
 impl Admitter {
     pub(crate) async fn admit(&self, program: &Program) -> Result<Reflection, KernelError> {
-        let mut idle = self.0.lock().await;
+        let State { idle, admitted } = &mut *self.0.lock().await;
+        if let Some((_, reflection)) = admitted.iter().find(|(known, _)| known == program) {
+            return Ok(reflection.clone());
+        }
         let verdict = async {
             // A process that has been waiting may have died of something other than this kernel.
             if let Some(process) = idle.take()
@@ -31,7 +44,10 @@ impl Admitter {
                 KernelError::new(format!("the compiler could not check the kernel: {reason}"))
             })?;
         *idle = Some(process);
-        verdict
+        let reflection = verdict?;
+        admitted.truncate(REMEMBERED - 1);
+        admitted.push_front((program.clone(), reflection.clone()));
+        Ok(reflection)
     }
 }
 

@@ -79,7 +79,7 @@ impl Adapter {
     fn launch(
         &self,
         memory_bytes: u64,
-        mut commands: UnboundedReceiver<Command>,
+        commands: UnboundedReceiver<Command>,
     ) -> LocalBoxStream<'static, Report> {
         let arguments = [self.role.0, &self.role.1.to_string(), &memory_bytes.to_string()];
         let Process { mut input, output } = match spawn(&arguments, self.driver.as_deref()) {
@@ -87,8 +87,9 @@ impl Adapter {
             Err(reason) => return stream::iter([Report::Stopped(reason)]).boxed_local(),
         };
         tokio::spawn(async move {
-            while let Some(command) = commands.next().await {
-                input.send(&command).await;
+            let mut batches = commands.ready_chunks(4);
+            while let Some(batch) = batches.next().await {
+                input.send(&batch).await;
             }
         });
         let reports = stream::unfold(Some(output), async |output| {

@@ -8,10 +8,10 @@ pub(crate) mod admit;
 pub(crate) mod engine;
 mod process;
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 
 use clap::Subcommand;
-use futures::{SinkExt, StreamExt, channel::mpsc};
+use futures::{SinkExt, Stream, StreamExt, channel::mpsc, stream};
 use pitchin_core::{Program, wire};
 use pitchin_device::{
     DeviceError,
@@ -19,7 +19,7 @@ use pitchin_device::{
     gpu::Adapter,
 };
 use pitchin_kernel::Kernel;
-use pitchin_worker::engine::run;
+use pitchin_worker::engine::{Command, Report, run};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::failure::Failure;
@@ -37,7 +37,7 @@ pub(crate) enum Role {
 }
 
 pub(crate) fn main(role: Role) -> Result<(), Failure> {
-    let mut parent = private_output().map_err(Failure::job)?;
+    let mut parent = BufWriter::new(private_output().map_err(Failure::job)?);
     let mut work = async move || match role {
         Role::Admit => {
             let mut programs = messages::<Program>();
@@ -53,16 +53,16 @@ pub(crate) fn main(role: Role) -> Result<(), Failure> {
             send(&mut parent, &profiles);
         }
         Role::Gpu { adapter, memory_bytes } => {
-            let commands = messages();
+            let commands = commands();
             let gpu = match Adapter::all().await.into_iter().nth(adapter) {
                 Some(adapter) => adapter.open().await,
                 None => Err(DeviceError::Lost("its adapter is gone".into())),
             };
-            run(gpu, memory_bytes, commands, |report| send(&mut parent, &report)).await;
+            run(gpu, memory_bytes, commands, |report| tell(&mut parent, &report)).await;
         }
         Role::Cpu { cores, memory_bytes } => {
             let cpu = Host::new().and_then(|host| Cpu::new(host, cores));
-            run(cpu, memory_bytes, messages(), |report| send(&mut parent, &report)).await;
+            run(cpu, memory_bytes, commands(), |report| tell(&mut parent, &report)).await;
         }
     };
     let thread = std::thread::Builder::new().stack_size(pitchin_kernel::STACK_BYTES);
@@ -73,7 +73,7 @@ pub(crate) fn main(role: Role) -> Result<(), Failure> {
 
 /// The parent's messages. When they end so does the process, even if its work is stuck in a driver.
 fn messages<T: DeserializeOwned + Send + 'static>() -> mpsc::Receiver<T> {
-    let (mut sender, messages) = mpsc::channel(4);
+    let (mut sender, messages) = mpsc::channel(1);
     std::thread::spawn(move || {
         let (mut input, mut bytes) = (io::stdin().lock(), Vec::new());
         let mut receive = || {
@@ -89,6 +89,19 @@ fn messages<T: DeserializeOwned + Send + 'static>() -> mpsc::Receiver<T> {
         std::process::exit(0);
     });
     messages
+}
+
+/// An engine's commands, which come a few to a message.
+fn commands() -> impl Stream<Item = Command> + Unpin {
+    messages::<Vec<Command>>().flat_map(stream::iter)
+}
+
+fn tell(parent: &mut impl Write, report: &Report) {
+    // Another report always follows results at once, and wakes the parent for both.
+    match report {
+        Report::Results(..) => _ = parent.write_all(&process::frame(report)),
+        _ => send(parent, report),
+    }
 }
 
 fn send(parent: &mut impl Write, message: &impl Serialize) {

@@ -8,7 +8,7 @@ use std::{
         mpsc as blocking,
     },
     thread::JoinHandle,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use pitchin_core::{
@@ -30,6 +30,10 @@ use crate::{
 const BACKLOG_BYTES: usize = 48 << 20;
 /// What a message counts for at least, which bounds the number in the backlog.
 const MESSAGE_OVERHEAD: usize = 1024;
+/// How long a write that can wait does so.
+const COMPANY: Duration = Duration::from_millis(2);
+/// The inputs that are handled before their effects are carried out.
+const INPUTS_AT_ONCE: usize = 16;
 /// The messages that may wait for one peer.
 const OUTBOX: usize = 16_384;
 
@@ -51,8 +55,8 @@ enum Input {
     Unreadable(JobId, String),
 }
 
-/// The writes that one input caused, and its share of the backlog.
-type Writes = (Vec<(Write, Receipt)>, Option<OwnedSemaphorePermit>);
+/// The writes that some inputs caused, and their shares of the backlog.
+type Writes = (Vec<(Write, Receipt)>, Vec<OwnedSemaphorePermit>);
 
 /// The way in to the hub.
 #[derive(Clone)]
@@ -114,14 +118,27 @@ impl Drop for Session {
     }
 }
 
+/// All the writes that have queued up, once one of them cannot wait any longer.
+fn next_group(queued: &blocking::Receiver<Writes>) -> Option<Vec<Writes>> {
+    let mut group = vec![queued.recv().ok()?];
+    let deadline = Instant::now() + COMPANY;
+    while group[group.len() - 1].0.iter().all(|(_, receipt)| receipt.can_wait)
+        && let Some(patience) = deadline.checked_duration_since(Instant::now())
+        && let Ok(next) = queued.recv_timeout(patience)
+    {
+        group.push(next);
+    }
+    group.extend(queued.try_iter());
+    Some(group)
+}
+
 impl Hub {
     pub(super) fn new(broker: Broker, mut writer: Writer) -> (Self, HubHandle) {
         let (sender, inputs) = mpsc::unbounded_channel();
         let (queue, queued) = blocking::channel::<Writes>();
         let (report, written) = mpsc::unbounded_channel();
         let thread = std::thread::spawn(move || {
-            while let Ok(first) = queued.recv() {
-                let group: Vec<_> = [first].into_iter().chain(queued.try_iter()).collect();
+            while let Some(group) = next_group(&queued) {
                 let each = || group.iter().flat_map(|(writes, _)| writes);
                 let writes: Vec<_> = each().map(|(write, receipt)| (receipt.job, write)).collect();
                 let receipts = each().map(|(_, receipt)| receipt.clone());
@@ -141,7 +158,7 @@ impl Hub {
 
     pub(super) async fn run(&mut self) -> ServerError {
         loop {
-            let mut share = None;
+            let (mut inputs, mut shares) = (Vec::new(), Vec::new());
             tokio::select! {
                 written = self.written.recv() => {
                     let Some(written) = written else { return ServerError::WriterStopped };
@@ -149,12 +166,14 @@ impl Hub {
                         self.broker.handle_written(receipt, outcome, Instant::now());
                     }
                 }
-                Some(input) = self.inputs.recv() => share = self.handle(input, Instant::now()),
+                1.. = self.inputs.recv_many(&mut inputs, INPUTS_AT_ONCE) => {
+                    shares.extend(inputs.into_iter().filter_map(|input| self.handle(input, Instant::now())));
+                }
                 () = tokio::time::sleep_until(self.broker.poll_timeout().into()) => {
                     self.broker.handle_timeout(Instant::now());
                 }
             }
-            self.route(share);
+            self.route(shares);
         }
     }
 
@@ -193,8 +212,8 @@ impl Hub {
         }
     }
 
-    /// Carries out the effects. The writes of one input go together, and so share a transaction.
-    fn route(&mut self, share: Option<OwnedSemaphorePermit>) {
+    /// Carries out the effects. Their writes go together, and so share a transaction.
+    fn route(&mut self, shares: Vec<OwnedSemaphorePermit>) {
         let mut writes = Vec::new();
         while let Some(effect) = self.broker.poll_effect() {
             match effect {
@@ -212,7 +231,7 @@ impl Hub {
         }
         if let Some((queue, _)) = self.writer.as_ref().filter(|_| !writes.is_empty()) {
             // If the thread has stopped, `written` ends and says so.
-            _ = queue.send((writes, share));
+            _ = queue.send((writes, shares));
         }
     }
 }

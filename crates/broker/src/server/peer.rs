@@ -17,6 +17,7 @@ use pitchin_core::{
         ToWorker,
     },
 };
+use serde::de::DeserializeOwned;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
     time::{Instant, timeout},
@@ -35,7 +36,7 @@ use super::{
     http::PATIENCE,
     hub::{Request, Session},
 };
-use crate::state::Outgoing;
+use crate::{state::Outgoing, store::Reader};
 
 type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
@@ -44,6 +45,8 @@ const HELLO_BYTES: usize = 4096;
 /// The messages a second that one peer may keep up, and how long it may save them up for.
 const MESSAGE_RATE: u32 = 10_000;
 const BURST: Duration = Duration::from_secs(2);
+/// Hashing and copying this many bytes takes less time than handing them to another thread.
+const QUICK_BYTES: u64 = 64 << 10;
 /// How long a refused peer has to read why.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -109,16 +112,14 @@ async fn read(
     let mut allowance = Allowance::new();
     loop {
         let bytes = receive(stream, &mut allowance).await?;
-        let malformed = |error| Cause::Protocol.because(error);
+        let size = bytes.len();
         let request = match purpose {
-            Purpose::Work => Request::Worker(wire::decode(&bytes).map_err(malformed)?),
-            Purpose::Submit => match wire::decode(&bytes).map_err(malformed)? {
+            Purpose::Work => Request::Worker(decode(bytes).await?),
+            Purpose::Submit => match decode(bytes).await? {
                 FromSubmitter::Submit(job, spec) => {
                     let admitted = (shared.admit)(spec.program.clone()).await;
-                    let refusal = |error: pitchin_core::reflection::KernelError| {
-                        Cause::Input.because(error.render(&spec.program.name))
-                    };
-                    let kernel = Box::new(admitted.map_err(refusal)?);
+                    let admitted = admitted.map_err(|error| error.render(&spec.program.name));
+                    let kernel = Box::new(admitted.map_err(|error| Cause::Input.because(error))?);
                     Request::Submit(job, spec, kernel)
                 }
                 FromSubmitter::Upload(job, position, blob) => Request::Upload(job, position, blob),
@@ -126,10 +127,22 @@ async fn read(
                 FromSubmitter::Cancel(job) => Request::Cancel(job),
             },
         };
-        let size = bytes.len();
-        drop(bytes);
         session.request(request, size).await;
     }
+}
+
+/// Does `work` here if it is `quick`, and otherwise where it holds up no other connection.
+async fn aside<T: Send + 'static>(
+    quick: bool,
+    work: impl FnOnce() -> Result<T, End> + Send + 'static,
+) -> Result<T, End> {
+    if quick { work() } else { tokio::task::spawn_blocking(work).await.map_err(|_| None)? }
+}
+
+async fn decode<T: DeserializeOwned + Send + 'static>(bytes: Bytes) -> Result<T, End> {
+    let quick = bytes.len() as u64 <= QUICK_BYTES;
+    aside(quick, move || wire::decode(&bytes).map_err(|error| Some(Cause::Protocol.because(error))))
+        .await
 }
 
 async fn write(
@@ -164,7 +177,16 @@ async fn encode(outgoing: Outgoing, purpose: Purpose, shared: &Arc<Shared>) -> R
         Outgoing::Data(job, tensor, slice) => (job, tensor, slice),
     };
     let shared = shared.clone();
-    let read = move || match (shared.reader.read(job, tensor, &slice), purpose) {
+    let found = (slice.size() <= QUICK_BYTES)
+        .then(|| shared.reader.find(job, tensor, &slice).ok())
+        .flatten();
+    let inline = found.filter(|chunks| chunks.iter().all(|chunk| chunk.inline.is_some()));
+    let quick = inline.is_some();
+    let read = move |reader: &Reader| match inline {
+        Some(chunks) => reader.join(chunks, &slice),
+        None => reader.read(job, tensor, &slice),
+    };
+    let answer = move || match (read(&shared.reader), purpose) {
         (Ok(bytes), Purpose::Work) => Ok(wire::encode(&ToWorker::Data(Some(bytes)))),
         (Ok(bytes), Purpose::Submit) => Ok(wire::encode(&ToSubmitter::Data(bytes))),
         (Err(error), Purpose::Submit) => Err(Some(Cause::Storage.because(error))),
@@ -173,7 +195,7 @@ async fn encode(outgoing: Outgoing, purpose: Purpose, shared: &Arc<Shared>) -> R
             Ok(wire::encode(&ToWorker::Data(None)))
         }
     };
-    tokio::task::spawn_blocking(read).await.map_err(|_| None)?
+    aside(quick, answer).await
 }
 
 async fn send(socket: &mut (impl Sink<Message> + Unpin), bytes: Bytes) -> Result<(), End> {

@@ -6,11 +6,13 @@ use std::{
     time::Instant,
 };
 
+use bytes::Bytes;
 use pitchin_core::{
     Plan, Profile,
-    id::{JobId, PlanId},
+    blob::Slice,
+    id::{BufferIndex, JobId, PlanId},
     job::{Contribution, Phase, Status},
-    limits::{LEASE_TASKS, MIB},
+    limits::{LEASE_TASKS, MIB, SMALL_BYTES},
     plan::Items,
     profile::{Mismatch, Needs},
     wire::Brief,
@@ -25,7 +27,7 @@ const LEASE_BYTES: u64 = 8 * MIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// Not all inputs are durable. Holds when the submitter was last heard from.
+    /// Not all inputs can be read yet. Holds when the submitter was last heard from.
     Uploading(Instant),
     Running,
     /// Its next plan is on its way to the store. If that were leased and then lost in a crash, the
@@ -55,6 +57,9 @@ pub(super) struct Job {
     pub(super) stage: Stage,
     /// The bytes of input that have arrived, durable or not.
     pub(super) received: u64,
+    /// Those of its inputs that have arrived since the broker started, if all are small. Workers
+    /// get them from here, so the job need not wait for them to be durable.
+    pub(super) small_inputs: BTreeMap<BufferIndex, Bytes>,
     /// Items that nobody holds.
     pending: ItemSet,
     /// Items whose holder has stalled. Its result is still welcome, so they are leased last.
@@ -84,6 +89,7 @@ impl Job {
             task_size: spec.task_size,
             stage: Stage::Uploading(now),
             received: uploaded,
+            small_inputs: BTreeMap::new(),
             pending,
             overdue: ItemSet::default(),
             suspect: RangeSet::new(),
@@ -104,6 +110,15 @@ impl Job {
 
     pub(super) fn plan(&self) -> &Plan {
         &self.brief.plan
+    }
+
+    pub(super) fn is_small(&self) -> bool {
+        self.plan().upload_bytes() <= SMALL_BYTES
+    }
+
+    /// Some of its input, if that is in memory.
+    pub(super) fn small_input(&self, Slice { buffer, bytes }: &Slice) -> Option<Bytes> {
+        Some(self.small_inputs.get(buffer)?.slice(bytes.start as usize..bytes.end as usize))
     }
 
     pub(super) fn status(&self, phase: Phase) -> Status {

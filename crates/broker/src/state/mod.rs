@@ -73,6 +73,8 @@ pub enum Outgoing {
 pub struct Receipt {
     /// The job that the write changes.
     pub job: JobId,
+    /// Whether nothing is held up by it, so that it may wait a moment to share a later commit.
+    pub can_wait: bool,
     then: Then,
 }
 
@@ -144,7 +146,7 @@ impl Broker {
         outcome: Result<Option<Ended>, String>,
         now: Instant,
     ) {
-        let Receipt { job, then } = receipt;
+        let Receipt { job, then, .. } = receipt;
         match (outcome, &then) {
             (Err(reason), _) => self.fail_unwritten(job, &reason, now),
             (Ok(_), &Then::Uploaded(peer, bytes)) => {
@@ -176,7 +178,7 @@ impl Broker {
         let ending = Ending::Failed(format!("the broker cannot store it: {reason}"));
         let (plan, status) = (job.brief.id, job.status(Phase::Ended(ending)));
         self.recall(plan, now);
-        self.retire(Ended { status, outputs: Vec::new() }, now);
+        self.retire(Ended::new(status), now);
     }
 
     /// A connection has ended. Leaving is not failing: its leases go back at no cost to the job.
@@ -222,9 +224,10 @@ impl Broker {
         self.ties.range((peer, JobId(0))..=(peer, JobId(u64::MAX))).map(|&(_, id)| id).collect()
     }
 
-    fn start_if_uploaded(&mut self, id: JobId, durable: u64, now: Instant) {
+    /// Starts a job if `readable` is all of its inputs' bytes.
+    fn start_if_uploaded(&mut self, id: JobId, readable: u64, now: Instant) {
         let is_uploaded = |job: &Job| {
-            matches!(job.stage, Stage::Uploading(_)) && durable == job.plan().upload_bytes()
+            matches!(job.stage, Stage::Uploading(_)) && readable == job.plan().upload_bytes()
         };
         self.start_if(id, is_uploaded, now);
     }
@@ -255,12 +258,15 @@ impl Broker {
         self.write(id, Write::End(brief, status), Then::End);
     }
 
-    fn retire(&mut self, ended: Ended, now: Instant) {
-        let id = ended.status.job;
+    fn retire(&mut self, mut ended: Ended, now: Instant) {
+        let (id, outputs) = (ended.status.job, std::mem::take(&mut ended.small_outputs));
         let Some(job) = self.jobs.remove(&id) else { return };
         self.ready.remove(&job.turn);
         for peer in job.followers {
             self.ties.remove(&(peer, id));
+            for (slice, bytes) in outputs.clone() {
+                self.tell_submitter(peer, ToSubmitter::Output(id, slice, bytes));
+            }
             self.tell_submitter(peer, ToSubmitter::Status(ended.status.clone()));
         }
         self.ended.insert(id, (ended, now + RETENTION));
@@ -300,7 +306,10 @@ impl Broker {
     }
 
     fn write(&mut self, job: JobId, write: Write, then: Then) {
-        self.effects.push_back(Effect::Write(write, Receipt { job, then }));
+        // A small job runs without waiting for these, and is often done within that moment.
+        let can_wait =
+            matches!(write, Write::Create(..) | Write::Input(_)) && self.jobs[&job].is_small();
+        self.effects.push_back(Effect::Write(write, Receipt { job, can_wait, then }));
     }
 
     fn tell_worker(&mut self, peer: PeerId, message: ToWorker) {

@@ -152,9 +152,7 @@ impl Device {
 
 impl Active {
     pub(super) fn new(lease: Lease, plan: &Plan, given: Option<Instant>) -> Self {
-        let sent = plan.buffers.iter().filter(|buffer| buffer.is_sent());
-        let input = sent.flat_map(|buffer| [buffer.header(), buffer.body(&lease.items)]);
-        let fetches = input.flat_map(blob::pieces).count();
+        let fetches = plan.inputs_of(&lease.items).count();
         Self { rest: lease.items.clone(), lease, given, fetches, parts: Vec::new() }
     }
 

@@ -89,8 +89,17 @@ impl Broker {
         if idle || self.memory(held()) <= device.profile.memory_bytes {
             self.next_lease += 1;
             lease.seal = self.seal(&lease, device.worker);
+            let inputs = job.plan().inputs_of(&lease.items);
+            let inputs: Vec<_> = inputs
+                .map_while(|slice| job.small_input(&slice).map(|bytes| (slice, bytes)))
+                .collect();
             self.grant(peer, lease.clone(), Some(now), now);
-            self.tell_worker(peer, ToWorker::Lease(lease));
+            let message = if inputs.is_empty() {
+                ToWorker::Lease(lease)
+            } else {
+                ToWorker::SmallLease(lease, inputs)
+            };
+            self.tell_worker(peer, message);
         }
     }
 

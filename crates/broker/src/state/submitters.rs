@@ -57,7 +57,9 @@ impl Broker {
         };
         let brief = self.enrol(stored, now).brief.clone();
         self.write(id, Write::Create(brief, spec), Then::Uploaded(peer, 0));
-        self.follow(peer, id)
+        self.follow(peer, id)?;
+        self.start_if_uploaded(id, 0, now);
+        Ok(())
     }
 
     /// Takes the blob of a job's inputs that begins at `position`.
@@ -82,12 +84,17 @@ impl Broker {
         let slice =
             slice.ok_or_else(|| Cause::Protocol.because("an upload is not the one that is due"))?;
         (job.received, job.stage) = (position + blob.size(), Stage::Uploading(now));
+        if job.is_small() {
+            job.small_inputs.insert(slice.buffer, blob.bytes().clone());
+        }
+        let in_memory = job.small_inputs.values().map(|bytes| bytes.len() as u64).sum();
         let (then, (chunk, apart)) =
             (Then::Uploaded(peer, job.received), Chunk::new(Tensor::Input, slice, blob));
         if let Some(blob) = apart {
             self.write(id, Write::Blob(blob), Then::Nothing);
         }
         self.write(id, Write::Input(chunk), then);
+        self.start_if_uploaded(id, in_memory, now);
         Ok(())
     }
 

@@ -32,7 +32,10 @@ impl Broker {
             FromWorker::Deliver(lease, steps) => return self.deliver(peer, lease, steps, now),
             FromWorker::Fetch(plan, slice) => {
                 let answer = match self.may_read(peer, plan, &slice, now) {
-                    true => Outgoing::Data(plan.job, Tensor::Input, slice),
+                    true => match self.jobs[&plan.job].small_input(&slice) {
+                        None => Outgoing::Data(plan.job, Tensor::Input, slice),
+                        bytes => Outgoing::Worker(ToWorker::Data(bytes)),
+                    },
                     false => Outgoing::Worker(ToWorker::Data(None)),
                 };
                 self.effects.push_back(Effect::Send(peer, answer));

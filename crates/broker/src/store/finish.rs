@@ -9,6 +9,7 @@ use pitchin_core::{
     blob::{self, Blob, Slice},
     fold::{Fold, Folder},
     id::BufferIndex,
+    limits::SMALL_BYTES,
     plan::{Buffer, Role},
 };
 use rusqlite::params;
@@ -42,6 +43,17 @@ pub(super) fn outputs(
                     put(change, slice, bytes)?;
                 }
             }
+        }
+    }
+    if ended.outputs.iter().sum::<u64>() <= SMALL_BYTES {
+        for slice in ended
+            .outputs
+            .iter()
+            .enumerate()
+            .flat_map(|(index, &bytes)| blob::slices(index, 0..bytes))
+        {
+            let bytes = read(change, Tensor::Output, &slice)?;
+            ended.small_outputs.push((slice, bytes));
         }
     }
     Ok(())

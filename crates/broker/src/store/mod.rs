@@ -26,7 +26,7 @@ use rusqlite::Connection;
 
 use self::blobs::Blobs;
 pub(crate) use self::write::{Outcome, Writer};
-use crate::record::{Stored, Tensor};
+use crate::record::{Chunk, Stored, Tensor};
 
 /// The version of the store's format, kept in SQLite's `user_version`.
 const FORMAT: u32 = 1;
@@ -74,16 +74,29 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
+    /// Finds the chunks that hold `slice`, which is quick if it is small.
+    pub(crate) fn find(
+        &self,
+        job: JobId,
+        tensor: Tensor,
+        slice: &Slice,
+    ) -> Result<Vec<Chunk>, StoreError> {
+        let database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        tensors::chunks(&database, job, tensor, slice)
+    }
+
+    /// The bytes of `slice`, which is quick if its chunks are all inline.
+    pub(crate) fn join(&self, chunks: Vec<Chunk>, slice: &Slice) -> Result<Bytes, StoreError> {
+        tensors::join(&self.blobs, chunks, slice)
+    }
+
     pub(crate) fn read(
         &self,
         job: JobId,
         tensor: Tensor,
         slice: &Slice,
     ) -> Result<Bytes, StoreError> {
-        let database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
-        let chunks = tensors::chunks(&database, job, tensor, slice)?;
-        drop(database);
-        tensors::join(&self.blobs, chunks, slice)
+        self.join(self.find(job, tensor, slice)?, slice)
     }
 }
 

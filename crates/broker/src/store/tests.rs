@@ -104,7 +104,11 @@ impl Disk {
     fn end(&mut self, job: &Unfinished, ending: Ending) -> Ended {
         let (items, phase) = (job.plan.items(), Phase::Ended(ending));
         let status = Status { job: job.id, items, done: items, notices: Vec::new(), phase };
-        self.commit(job, &[Write::End(brief(job), status)]).unwrap()
+        let mut ended = self.commit(job, &[Write::End(brief(job), status)]).unwrap();
+        for (slice, bytes) in ended.small_outputs.drain(..) {
+            assert_eq!(bytes, self.reader.read(job.id, Tensor::Output, &slice).unwrap());
+        }
+        ended
     }
 
     fn finish(&mut self, job: &Unfinished) -> Ended {
@@ -254,7 +258,7 @@ fn copies_fold_onto_the_starting_value_and_a_wrap_is_noticed() {
     disk.create(&job, &[(TOTAL, &u32::MAX.to_le_bytes())]);
     disk.deliver(&mut job, 1..2, &[&[0; 4], &[5, 0, 0, 0]]);
     disk.deliver(&mut job, 0..1, &[&[0; 4], &[3, 0, 0, 0]]);
-    let Ended { status, outputs } = disk.finish(&job);
+    let Ended { status, outputs, .. } = disk.finish(&job);
     assert_eq!(disk.output(job.id, TOTAL, 0..4), [7, 0, 0, 0][..]);
     assert_eq!(outputs, [0, 8, 0, 4]);
     assert_eq!(

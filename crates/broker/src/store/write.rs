@@ -143,7 +143,7 @@ impl Change<'_> {
                 }
             }
             Write::End(brief, status) => {
-                let mut ended = Ended { status: status.clone(), outputs: Vec::new() };
+                let mut ended = Ended::new(status.clone());
                 let done = matches!(status.phase, Phase::Ended(Ending::Done(_)));
                 if done {
                     finish::outputs(self, &brief.plan, &mut ended)?;
@@ -190,6 +190,10 @@ impl Change<'_> {
             "DELETE FROM chunks WHERE job = ? AND tensor IS NOT ?",
             params![job, tensor.map(tensors::code)],
         )?;
+        // The next statement builds tables of its own, which is most of what a small job's end costs.
+        if !self.database.prepare_cached("SELECT 1 FROM holds WHERE job = ?")?.exists([job])? {
+            return Ok(());
+        }
         let mut release = self.database.prepare_cached(
             "DELETE FROM holds WHERE job = ?1
              AND hash NOT IN (SELECT hash FROM chunks WHERE job = ?1 AND bytes IS NULL)

@@ -210,6 +210,16 @@ impl Plan {
         })
     }
 
+    /// The input that the tasks for `items` start from, shared buffers included.
+    pub fn inputs_of(&self, items: &Items) -> impl Iterator<Item = Slice> {
+        let sent = self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_sent());
+        sent.flat_map(|(index, buffer)| {
+            [buffer.header(), buffer.body(items)]
+                .into_iter()
+                .flat_map(move |bytes| blob::slices(index, bytes))
+        })
+    }
+
     /// The buffer at whose front the kernel's status stands, if it has no binding of its own.
     pub fn status_host(&self) -> Option<BufferIndex> {
         let written =

@@ -58,7 +58,9 @@ impl Emitter<'_> {
             Statement::Shuffle { value, lane, result } => {
                 let home = self.home(result);
                 self.set_vectors(home, |this, vector| {
+                    // What a lane that is off holds may depend on what lies next to a buffer.
                     this.vector(value, vector);
+                    this.code().local_get(mask + vector).v128_and();
                     this.vector(lane, vector);
                     this.code()
                         .v128_const(lanes(|_| 0x0404_0404))

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use pitchin_core::{
-    blob::{self, Slice},
-    id::{BufferIndex, DeviceIndex, PlanId},
+    blob::Slice,
+    id::{DeviceIndex, PlanId},
     limits::BLOB_BYTES,
 };
 
@@ -29,14 +29,8 @@ pub(super) struct Fetches {
 }
 
 impl Fetches {
-    pub(super) fn add(
-        &mut self,
-        (device, plan, owner): (DeviceIndex, PlanId, Owner),
-        buffer: BufferIndex,
-        bytes: std::ops::Range<u64>,
-    ) {
-        let slices = blob::slices(buffer, bytes);
-        self.unasked.extend(slices.map(|slice| Want { device, plan, owner, slice }));
+    pub(super) fn add(&mut self, want: Want) {
+        self.unasked.push_back(want);
     }
 
     /// The next thing to ask for, if the window has room.
@@ -48,6 +42,13 @@ impl Fetches {
         let (plan, slice) = (want.plan, want.slice.clone());
         self.asked.push_back((slice.size(), Some(want)));
         Some((plan, slice))
+    }
+
+    /// Takes out the newest want of these bytes, which have come unasked.
+    pub(super) fn forestall(&mut self, plan: PlanId, slice: &Slice) -> Option<Want> {
+        let position =
+            self.unasked.iter().rposition(|want| (want.plan, &want.slice) == (plan, slice));
+        self.unasked.remove(position?)
     }
 
     /// What the answer that has just come is for, if that is still wanted.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use pitchin_core::{
+    blob::Slice,
     id::{DeviceIndex, LeaseId, PlanId},
     limits::{DEVICE_LEASES, LEASE_TASKS},
     plan::Role,
@@ -40,9 +41,8 @@ impl Worker {
             Ok(brief) => brief,
             Err(why) => return self.abandon(id, why),
         };
-        let buffers =
-            || brief.plan.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_sent());
-        if !self.lanes[device].loaded.contains(&plan) {
+        let is_new = !self.lanes[device].loaded.contains(&plan);
+        if is_new {
             // The new plan may need the memory of those that have nothing left to run.
             for idle in self.lanes[device].loaded.clone() {
                 if self.waiting_on(device, idle).is_empty() {
@@ -51,14 +51,14 @@ impl Worker {
             }
             self.lanes[device].loaded.insert(plan);
             self.command(device, Command::Load(brief.clone()));
-            for (index, buffer) in buffers().filter(|(_, buffer)| buffer.role == Role::Shared) {
-                self.fetches.add((device, plan, Owner::Shared(plan)), index, 0..buffer.bytes);
-            }
         }
-        for (index, buffer) in buffers().filter(|(_, buffer)| buffer.role != Role::Shared) {
-            for bytes in [buffer.header(), buffer.body(&lease.items)] {
-                self.fetches.add((device, plan, Owner::Lease(id)), index, bytes);
-            }
+        let is_shared = |slice: &Slice| brief.plan.buffers[slice.buffer].role == Role::Shared;
+        let (shared, own): (Vec<_>, Vec<_>) =
+            brief.plan.inputs_of(&lease.items).partition(is_shared);
+        let shared =
+            shared.into_iter().filter(|_| is_new).map(|slice| (Owner::Shared(plan), slice));
+        for (owner, slice) in shared.chain(own.into_iter().map(|slice| (Owner::Lease(id), slice))) {
+            self.fetches.add(Want { device, plan, owner, slice });
         }
         self.lanes[device].waiting.push_back(id);
         self.command(device, Command::Open(lease));

@@ -100,10 +100,21 @@ impl Worker {
     pub fn handle_message(&mut self, message: ToWorker, now: Instant) -> Result<(), Refusal> {
         match message {
             ToWorker::Brief(brief) => drop(self.briefs.entry(brief.id).or_insert(brief)),
-            ToWorker::Lease(_) if self.leases.len() >= UNSETTLED_LEASES * self.lanes.len() => {
+            ToWorker::Lease(_) | ToWorker::SmallLease(..)
+                if self.leases.len() >= UNSETTLED_LEASES * self.lanes.len() =>
+            {
                 return Err(Cause::Protocol.because("the broker gives leases and settles none"));
             }
             ToWorker::Lease(lease) => self.take(lease),
+            ToWorker::SmallLease(lease, inputs) => {
+                let plan = lease.plan;
+                self.take(lease);
+                for (slice, bytes) in inputs {
+                    if let Some(want) = self.fetches.forestall(plan, &slice) {
+                        self.feed(want, Some(bytes));
+                    }
+                }
+            }
             ToWorker::Data(bytes) => {
                 if let Some(want) = self.fetches.answered() {
                     self.feed(want, bytes);

@@ -1,7 +1,7 @@
 //! A job's life as its submitter sees it: upload, end, download and expiry.
 
 use super::*;
-use crate::fixtures::{XS, YS};
+use crate::fixtures::{SCALE, XS, YS};
 
 impl Rig {
     fn submit(&mut self, id: JobId, spec: JobSpec) -> Result<(), Refusal> {
@@ -43,24 +43,44 @@ fn followed() -> (Rig, Lease) {
 }
 
 #[test]
-fn nothing_is_acknowledged_or_leased_before_it_is_durable() {
+fn a_large_job_is_neither_acknowledged_nor_leased_before_it_is_durable() {
     let mut rig = Rig::with_jobs([]);
     rig.join(A);
-    rig.submit(JOB, spec(10)).unwrap();
-    rig.upload(0, 40).unwrap();
+    rig.submit(JOB, spec(10_000)).unwrap();
+    rig.upload(0, 40_000).unwrap();
     rig.quiet();
+    assert!(rig.writes.iter().all(|(_, receipt)| !receipt.can_wait));
     assert!(matches!(rig.commit()[..], [Write::Create(..), Write::Input(_)]));
-    [0, 40].into_iter().for_each(|bytes| rig.told_uploaded(bytes));
+    [0, 40_000].into_iter().for_each(|bytes| rig.told_uploaded(bytes));
 
-    rig.upload(40, 4).unwrap();
+    rig.upload(40_000, 4).unwrap();
     // A submitter that has reconnected says everything again.
-    rig.submit(JOB, spec(10)).unwrap();
-    rig.upload(40, 4).unwrap();
+    rig.submit(JOB, spec(10_000)).unwrap();
+    rig.upload(40_000, 4).unwrap();
     rig.wait(SECOND);
     rig.quiet();
     assert!(matches!(rig.commit()[..], [Write::Input(_), Write::Barrier, Write::Barrier]));
-    [44; 3].into_iter().for_each(|bytes| rig.told_uploaded(bytes));
+    [40_004; 3].into_iter().for_each(|bytes| rig.told_uploaded(bytes));
     rig.first_lease(A);
+    rig.quiet();
+}
+
+#[test]
+fn a_small_job_runs_at_once_on_its_own_rows_and_is_still_acknowledged_only_when_durable() {
+    let mut rig = Rig::with_jobs([]);
+    rig.join(A);
+    rig.submit(JOB, pinned(10, 2)).unwrap();
+    rig.upload(0, 40).unwrap();
+    rig.quiet();
+    rig.upload(40, 4).unwrap();
+    rig.brief(A);
+    let ToWorker::SmallLease(lease, inputs) = rig.next(A) else { panic!("it brings no inputs") };
+    let sent: Vec<_> = inputs.iter().map(|(slice, bytes)| (slice.buffer, bytes.len())).collect();
+    assert_eq!((lease.items, sent), (0..2, vec![(XS, 8), (SCALE, 4)]));
+    rig.quiet();
+    assert!(rig.writes.iter().all(|(_, receipt)| receipt.can_wait));
+    rig.commit();
+    [0, 40, 44].into_iter().for_each(|bytes| rig.told_uploaded(bytes));
     rig.quiet();
 }
 
@@ -173,7 +193,7 @@ fn an_input_that_cannot_be_read_fails_a_job_that_still_needs_it() {
 #[test]
 fn results_are_kept_for_a_week_which_a_restart_does_not_begin_again() {
     let mut first = Rig::running(spec(0));
-    let ended = Ended { status: first.status(), outputs: Vec::new() };
+    let ended = Ended::new(first.status());
     let later = Rig::start(1, vec![Stored::Ended(ended, RETENTION / 2)]);
     for (mut rig, left) in [(first, RETENTION), (later, RETENTION / 2)] {
         rig.wait(left - SWEEP);

@@ -95,7 +95,7 @@ impl Rig {
             let ended = match &write {
                 Write::End(brief, status) => {
                     let sizes = brief.plan.buffers.iter().map(|it| it.bytes * u64::from(it.output));
-                    Some(Ended { status: status.clone(), outputs: sizes.collect() })
+                    Some(Ended { outputs: sizes.collect(), ..Ended::new(status.clone()) })
                 }
                 _ => None,
             };

@@ -86,6 +86,14 @@ struct Held {
     results: Option<Vec<Delivery>>,
 }
 
+impl Held {
+    fn fill(&mut self, slice: &Slice, bytes: &[u8]) {
+        self.input[slice.buffer][slice.bytes.start as usize..][..bytes.len()]
+            .copy_from_slice(bytes);
+        self.lacks.retain(|other| other != slice);
+    }
+}
+
 /// A worker that keeps to the protocol, and its connection.
 #[derive(Default)]
 struct Volunteer {
@@ -110,12 +118,13 @@ impl Volunteer {
         self.up.extend(messages.map(|steps| FromWorker::Deliver(id, steps.into())));
     }
 
-    fn take(&mut self, lease: Lease) {
+    fn take(&mut self, lease: Lease, brought: Vec<(Slice, Bytes)>) {
         let (id, buffers) = (lease.id, &self.briefs[&lease.plan].buffers);
         let input = [XS, YS, SCALE, TOTAL].map(|index| vec![0; buffers[index].bytes as usize]);
         let sent = buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_sent());
         let lacks = sent.flat_map(|(at, buffer)| blob::slices(at, buffer.body(&lease.items)));
-        let held = Held { lacks: lacks.collect(), lease, input, results: None };
+        let mut held = Held { lacks: lacks.collect(), lease, input, results: None };
+        brought.iter().for_each(|(slice, bytes)| held.fill(slice, bytes));
         assert!(self.held.insert(id, held).is_none());
         self.speak_of(id);
     }
@@ -123,10 +132,7 @@ impl Volunteer {
     fn feed(&mut self, bytes: Option<Bytes>) {
         let (id, slice) = self.asked.pop_front().unwrap();
         let Some(held) = self.held.get_mut(&id) else { return };
-        let bytes = bytes.expect("a lease is recalled before its input is denied");
-        held.input[slice.buffer][slice.bytes.start as usize..][..bytes.len()]
-            .copy_from_slice(&bytes);
-        held.lacks.retain(|other| *other != slice);
+        held.fill(&slice, &bytes.expect("a lease is recalled before its input is denied"));
     }
 
     fn run_one(&mut self, cases: &[Case], give_up: bool) {
@@ -238,7 +244,10 @@ impl<'a> World<'a> {
             Some(Outgoing::Worker(ToWorker::Brief(brief))) => {
                 volunteer.briefs.entry(brief.id).or_insert(brief.plan.clone());
             }
-            Some(Outgoing::Worker(ToWorker::Lease(lease))) => volunteer.take(lease),
+            Some(Outgoing::Worker(ToWorker::Lease(lease))) => volunteer.take(lease, Vec::new()),
+            Some(Outgoing::Worker(ToWorker::SmallLease(lease, inputs))) => {
+                volunteer.take(lease, inputs)
+            }
             Some(Outgoing::Worker(ToWorker::Settled(id))) => {
                 let Some(Held { lease, results, .. }) = volunteer.held.remove(&id) else { return };
                 let finished = results.iter().flatten().filter(|step| step.is_result()).count();
