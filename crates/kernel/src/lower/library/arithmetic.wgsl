@@ -19,7 +19,7 @@ fn clamp_f32(x: f32, low: f32, high: f32) -> f32 { return min(max(x, low), high)
 fn clamp_i32(x: i32, low: i32, high: i32) -> i32 { return min(max(x, low), high); }
 fn clamp_u32(x: u32, low: u32, high: u32) -> u32 { return min(max(x, low), high); }
 fn clamp_unit(x: f32) -> f32 { return clamp(x, 0.0, 1.0); }
-fn sign_f32(x: f32) -> f32 { return select(f32(x > 0.0), -1.0, x < 0.0); }
+fn sign_f32(x: f32) -> f32 { return select(select(x, 1.0, x > 0.0), -1.0, x < 0.0); }
 fn sign_i32(x: i32) -> i32 { return clamp(x, -1, 1); }
 
 fn blend(a: f32, b: f32, t: f32) -> f32 { return a * (1.0 - t) + b * t; }

@@ -1,5 +1,5 @@
 // Powers, logarithms and the hyperbolic functions. Each reduces its argument to a range in which a
-// Taylor series is as exact as an f32.
+// short polynomial, a Taylor series or a minimax fit, is as exact as an f32.
 
 const LN_2 = 0.6931471805599453;
 // So few bits of ln 2 that its product with any exponent is exact.
@@ -8,10 +8,12 @@ const LN_2_HIGH = 0.693359375;
 // 2^n, for n from -126 to 127.
 fn normal_power(n: i32) -> f32 { return from_bits(u32(n + 127) << 23); }
 
+// The largest step comes last, so that the result is rounded only once.
 fn scale(x: f32, exponent: i32) -> f32 {
-    let n = clamp(exponent, -378, 378);
-    let third = (n * 21845) >> 16;
-    return x * normal_power(third) * normal_power(third) * normal_power(n - 2 * third);
+    let last = clamp(exponent, -126, 127);
+    let middle = clamp(exponent - last, -126, 127);
+    let first = clamp(exponent - last - middle, -126, 127);
+    return x * normal_power(first) * normal_power(middle) * normal_power(last);
 }
 
 // e^r * 2^n, where r is within ln(2) / 2 of zero and `rounded` is n + ROUNDER.
@@ -23,13 +25,16 @@ fn scaled_exponential(r: f32, rounded: f32) -> f32 {
     return (1.0 + (r + r2 * tail)) * normal_power(n >> 1) * normal_power(n - (n >> 1));
 }
 
-fn exponential(x: f32) -> f32 {
+// e^x, or if `halved` half of it, which is finite for a little longer.
+fn exponential_or_half(x: f32, halved: bool) -> f32 {
     let bounded = clamp(x, -105.0, 90.0);
     let rounded = bounded * (1.0 / LN_2) + ROUNDER;
     let n = rounded - ROUNDER;
     let r = (bounded - n * LN_2_HIGH) - n * (LN_2 - LN_2_HIGH);
-    return select(x, scaled_exponential(r, rounded), x == x);
+    return select(x, scaled_exponential(r, select(rounded, rounded - 1.0, halved)), x == x);
 }
+
+fn exponential(x: f32) -> f32 { return exponential_or_half(x, false); }
 
 fn power_of_two(x: f32) -> f32 {
     let bounded = clamp(x, -152.0, 130.0);
@@ -56,63 +61,117 @@ fn split_exponent(x: f32) -> Split {
     return Split(select(x, with_sign_of(split.mantissa, x), plain), select(0, split.exponent, plain));
 }
 
-// atanh(s), for s within 0.18 of zero.
-fn small_area_tangent(s: f32) -> f32 {
+// atanh(s) - s, for s within 0.18 of zero.
+fn area_beyond(s: f32) -> f32 {
     let s2 = s * s;
-    return s + s * s2 * ((1.0 / 3 + s2 * (1.0 / 5)) + s2 * s2 * (1.0 / 7 + s2 * (1.0 / 9)));
+    return s * s2 * ((1.0 / 3 + s2 * (1.0 / 5)) + s2 * s2 * (1.0 / 7 + s2 * 0.11665));
 }
 
-// The logarithm of x to the base whose own logarithms of 2 and of e are given.
-fn any_logarithm(x: f32, of_two: f32, of_e: f32) -> f32 {
-    let root_of_a_half = 0x3f3504f3;
-    let split = split_from(x, root_of_a_half);
-    let area = small_area_tangent((split.mantissa - 1.0) / (split.mantissa + 1.0));
+// Splits x so that its mantissa is within a factor of the root of two from 1.
+fn split_around_one(x: f32) -> Split { return split_from(x, 0x3f3504f3); }
+
+// A logarithm of x, which is `finite` unless x is zero, negative, infinite or NaN.
+fn logarithm_or_limit(x: f32, finite: f32) -> f32 {
     let infinity = from_bits(INFINITY_BITS);
-    let finite = f32(split.exponent) * of_two + area * (2.0 * of_e);
     let unbounded = select(from_bits(NAN_BITS), -infinity, x == 0.0);
     return select(unbounded, select(x, finite, x < infinity), x > 0.0);
 }
 
-fn logarithm(x: f32) -> f32 { return any_logarithm(x, LN_2, 1.0); }
-fn binary_logarithm(x: f32) -> f32 { return any_logarithm(x, 1.0, 1.0 / LN_2); }
-fn power(x: f32, y: f32) -> f32 { return select(exp2(y * log2(x)), 1.0, y == 0.0); }
+// ln(m) is 2 atanh(s). Its first term, 2s, is written as f - fs so that the larger part is exact.
+fn mantissa_logarithm(m: f32) -> f32 {
+    let f = m - 1.0;
+    let s = f / (m + 1.0);
+    return f - (f * s - 2.0 * area_beyond(s));
+}
 
-// sinh(x), for x within 0.5 of zero, where the exponentials would cancel.
-fn small_hyperbolic_sine(x: f32) -> f32 {
-    let x2 = x * x;
-    return x + x * x2 * (1.0 / 6 + x2 * (1.0 / 120 + x2 * (1.0 / 5040)));
+fn logarithm(x: f32) -> f32 {
+    let split = split_around_one(x);
+    return logarithm_or_limit(x, f32(split.exponent) * LN_2 + mantissa_logarithm(split.mantissa));
+}
+
+fn binary_logarithm(x: f32) -> f32 {
+    let split = split_around_one(x);
+    return logarithm_or_limit(x, f32(split.exponent) + mantissa_logarithm(split.mantissa) * (1.0 / LN_2));
+}
+
+// The first 12 bits of x. Two such numbers have an exact product.
+fn head(x: f32) -> f32 {
+    let large = x * 4097.0;
+    return large - (large - x);
+}
+
+// log2(x) for a positive finite x, as a head and the rest, which have about 30 bits between them.
+fn long_logarithm(x: f32) -> vec2f {
+    const FACTOR = 2.0 / LN_2;
+    const FACTOR_HEAD = 2955.0 / 0x1p10;
+    let split = split_around_one(x);
+    let f = split.mantissa - 1.0;
+    let s = f / (split.mantissa + 1.0);
+    let missed = ((f - 2.0 * head(s)) - head(s) * head(f)) - head(s) * (f - head(f));
+    let area_rest = missed * (0.5 - 0.5 * s) + area_beyond(s);
+    let high = head(s) * FACTOR_HEAD;
+    let low = head(s) * (FACTOR - FACTOR_HEAD) + area_rest * FACTOR;
+    let first = head(f32(split.exponent) + high + low);
+    return vec2(first, ((f32(split.exponent) - first) + high) + low);
+}
+
+// 2^(y log2 x), with the product in two parts, since its error is multiplied by up to 128. As in C
+// and NumPy, a negative x may have a whole exponent.
+fn power(x: f32, y: f32) -> f32 {
+    let logarithm = long_logarithm(abs(x));
+    let rough = y * logarithm_or_limit(abs(x), logarithm.x + logarithm.y);
+    let rounded = select(clamp(rough, -152.0, 130.0), 0.0, abs(x) == 1.0) + ROUNDER;
+    let fraction = (head(y) * logarithm.x - (rounded - ROUNDER))
+        + ((y - head(y)) * logarithm.x + y * logarithm.y);
+    let magnitude = scaled_exponential(select(0.0, fraction * LN_2, abs(fraction) < 1.0), rounded);
+    let is_whole = trunc(y) == y;
+    let is_odd = is_whole & (trunc(0.5 * y) != 0.5 * y);
+    let signed = select(magnitude, -magnitude, is_odd & (bitcast<i32>(x) < 0));
+    let is_real = (is_whole | (x >= 0.0)) & (x == x) & (y == y);
+    let is_one = (y == 0.0) | (x == 1.0);
+    return select(select(from_bits(NAN_BITS), signed, is_real), 1.0, is_one);
 }
 
 fn hyperbolic_sine(x: f32) -> f32 {
-    let e = exp(x);
-    return select(0.5 * e - 0.5 / e, small_hyperbolic_sine(x), abs(x) < 0.5);
+    let half = exponential_or_half(abs(x), true);
+    let large = half - 0.25 / half;
+    // Near zero, the two exponentials would cancel.
+    let x2 = x * x;
+    let small = x + x * x2 * (0.16666716 + x2 * (0.008330284 + x2 * 0.00020372195));
+    return select(select(large, -large, x < 0.0), small, abs(x) < 1.0);
 }
 
 fn hyperbolic_cosine(x: f32) -> f32 {
-    let e = exp(abs(x));
-    return 0.5 * e + 0.5 / e;
+    let half = exponential_or_half(abs(x), true);
+    return half + 0.25 / half;
 }
 
 fn hyperbolic_tangent(x: f32) -> f32 {
+    let large = 1.0 - 2.0 / (exp(2.0 * abs(x)) + 1.0);
     let x2 = x * x;
-    let small = x + x * x2 * (-1.0 / 3 + x2 * (2.0 / 15 + x2 * (-17.0 / 315 + x2 * (62.0 / 2835))));
-    return select(1.0 - 2.0 / (exp(2.0 * x) + 1.0), small, abs(x) < 0.3);
+    let far = -0.053739715 + x2 * (0.020639086 - x2 * 0.005704985);
+    let small = x + x * x2 * ((-0.3333328 + x2 * 0.13331442) + x2 * x2 * far);
+    return select(select(large, -large, x < 0.0), small, abs(x) < 0.625);
 }
 
-// ln(x + sqrt(x^2 + one)), where `one` is 1 or -1, without squaring an x that is too large.
-fn area(x: f32, one: f32) -> f32 {
+// ln(1 + x), with what the sum rounds away put back.
+fn logarithm_above_one(x: f32) -> f32 {
+    let sum = 1.0 + x;
+    return log(sum) + select(0.0, (x - (sum - 1.0)) / sum, x < 0x1p20);
+}
+
+// ln(1 + excess), where that is ln(2x) for an x too large to square.
+fn area(x: f32, excess: f32) -> f32 {
     let large = x > 0x1p30;
-    return log(select(x + sqrt(x * x + one), x, large)) + select(0.0, LN_2, large);
+    return logarithm_above_one(select(excess, x, large)) + select(0.0, LN_2, large);
 }
 
 fn area_sine(x: f32) -> f32 {
-    let x2 = x * x;
-    let small = x + x * x2 * (-1.0 / 6 + x2 * (3.0 / 40 + x2 * (-15.0 / 336)));
-    return select(with_sign_of(area(abs(x), 1.0), x), small, abs(x) < 0.18);
+    return with_sign_of(area(abs(x), abs(x) + x * x / (1.0 + sqrt(x * x + 1.0))), x);
 }
 
-fn area_cosine(x: f32) -> f32 { return area(x, -1.0); }
+fn area_cosine(x: f32) -> f32 { return area(x, (x - 1.0) + sqrt(x - 1.0) * sqrt(x + 1.0)); }
 
 fn area_tangent(x: f32) -> f32 {
-    return select(0.5 * log((1.0 + x) / (1.0 - x)), small_area_tangent(x), abs(x) < 0.18);
+    return with_sign_of(0.5 * logarithm_above_one(2.0 * abs(x) / (1.0 - abs(x))), x);
 }

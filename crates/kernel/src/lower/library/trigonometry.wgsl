@@ -1,33 +1,30 @@
-// The circular functions, as Taylor series on a reduced argument.
+// The circular functions. Each polynomial is a minimax fit of the relative error on its range.
 
 const PI = 3.141592653589793;
-// Pi in pieces so short that their products with a count of up to 2^14 half turns are exact.
-const PI_HIGH = 201.0 / 64;
-const PI_MIDDLE = 507.0 / 524288;
+// Pi in pieces of 12 bits, whose products with any other 12 bits are exact.
+const PI_HIGH = 3217.0 / 0x1p10;
+const PI_MIDDLE = -2391.0 / 0x1p28;
 
-// sin(x - turns * pi), negated if the integer in `rounded` is odd.
-fn reduced_sine(x: f32, turns: f32, rounded: f32) -> f32 {
-    let exact = ((x - turns * PI_HIGH) - turns * PI_MIDDLE) - turns * (PI - PI_HIGH - PI_MIDDLE);
-    // Far out, where nothing of the angle is left, the result still stays within -1 and 1.
-    let r = select(exact, 0.0, abs(exact) > 1.65);
+// sin(x), or if `shifted` cos(x). The count of half turns that is taken away has two parts of 12
+// bits, so the angle is kept up to 2^25, where neighbouring floats are 4 apart.
+fn wave(x: f32, shifted: bool) -> f32 {
+    let many = (x * (1.0 / PI) + ROUNDER * 0x1p12) - ROUNDER * 0x1p12;
+    let rest = x - many * PI_HIGH;
+    let turns = (rest - many * PI_MIDDLE) * (1.0 / PI);
+    let rounded = select(turns, turns + 0.5, shifted) + ROUNDER;
+    let few = select(rounded - ROUNDER, rounded - ROUNDER - 0.5, shifted);
+    let exact = (((rest - few * PI_HIGH) - many * PI_MIDDLE) - few * PI_MIDDLE)
+        - (many + few) * (PI - PI_HIGH - PI_MIDDLE);
+    // Further out, the result only stays within -1 and 1.
+    let r = select(exact, 0.0, abs(exact) > 1.61);
     let r2 = r * r;
-    let r4 = r2 * r2;
-    let tail = (-1.0 / 6 + r2 * (1.0 / 120))
-        + r4 * ((-1.0 / 5040 + r2 * (1.0 / 362880)) + r4 * (-1.0 / 39916800));
+    let tail = (-0.16666658 + r2 * 0.008333023) + r2 * r2 * (-0.0001980629 + r2 * 2.598226e-6);
     let sine = r + r * r2 * tail;
     return select(sine, -sine, (bitcast<u32>(rounded) & 1) == 1);
 }
 
-fn sine(x: f32) -> f32 {
-    let rounded = x * (1.0 / PI) + ROUNDER;
-    return reduced_sine(x, rounded - ROUNDER, rounded);
-}
-
-fn cosine(x: f32) -> f32 {
-    let rounded = (x * (1.0 / PI) + 0.5) + ROUNDER;
-    return select(reduced_sine(x, (rounded - ROUNDER) - 0.5, rounded), 1.0, abs(x) < 0x1p-12);
-}
-
+fn sine(x: f32) -> f32 { return wave(x, false); }
+fn cosine(x: f32) -> f32 { return select(wave(x, true), 1.0, abs(x) < 0x1p-12); }
 fn tangent(x: f32) -> f32 { return sin(x) / cos(x); }
 
 // The angle of the point (x, y).
@@ -35,17 +32,14 @@ fn angle(y: f32, x: f32) -> f32 {
     let steep = abs(y) > abs(x);
     let rise = select(abs(y), abs(x), steep);
     let run = select(abs(x), abs(y), steep);
-    let slope = select(rise / run, f32(run != 0.0), rise == run);
-    // Past an eighth of a half turn, the angle is measured from the diagonal instead.
-    let wide = slope > 0.41421356;
-    let t = select(slope, (slope - 1.0) / (slope + 1.0), wide);
+    let t = select(rise / run, f32(run != 0.0), rise == run);
     let t2 = t * t;
     let t4 = t2 * t2;
-    let tail = (-1.0 / 3 + t2 * (1.0 / 5))
-        + t4 * ((-1.0 / 7 + t2 * (1.0 / 9)) + t4 * ((-1.0 / 11 + t2 * (1.0 / 13)) - t4 * (1.0 / 15)));
-    let octant = select(0.0, PI / 4, wide) + (t + t * t2 * tail);
+    let far = (-0.075522125 + t2 * 0.043211833) + t4 * (-0.01636791 + t2 * 0.0029206877);
+    let tail = (-0.33333153 + t2 * 0.19993773) + t4 * ((-0.14211056 + t2 * 0.10666004) + t4 * far);
+    let octant = t + t * t2 * tail;
     let quadrant = select(octant, PI / 2 - octant, steep);
-    return with_sign_of(select(quadrant, PI - quadrant, x < 0.0), y);
+    return with_sign_of(select(quadrant, PI - quadrant, bitcast<i32>(x) < 0), y);
 }
 
 fn arctangent(x: f32) -> f32 { return angle(x, 1.0); }
