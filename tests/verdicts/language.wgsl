@@ -203,6 +203,46 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     out[id.x] = id.x / 0; // here
 }
 
+//= a divisor of zero in a `let`
+// out: 0 7 14
+const NONE = 0u;
+override nothing = 0;
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    const LOCAL = 0u;
+    let zero = 0u;
+    let again = zero;
+    let pair = vec2(2u, 0u);
+    let global = NONE;
+    let local = LOCAL;
+    let overridden = nothing;
+    let x = id.x;
+    out[x] = x / zero + x % again + (x / pair).y + (vec2(x) / zero).x + (x / vec2(1, zero)).y
+        + x / global + x / local + u32(i32(x) / overridden);
+}
+
+//= a count and an index in a `let`, both too large
+// out: 1 3 5
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    var list = array(1u, 2, 3);
+    let count = 33u;
+    let past = 3;
+    let below: i32 = -1;
+    if id.x > 1000 { list[past] = list[below]; }
+    out[id.x] = (id.x << count) + list[0];
+}
+
+//= a constant zero beside a `let`
+// refused: division by zero
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    const NONE = 0u;
+    let zero = NONE;
+    out[id.x] = id.x / zero;
+    out[id.x] = id.x / NONE; // here
+}
+
 //= a shift by the whole width
 // refused: all the bits of `u32`
 @compute @workgroup_size(64)

@@ -18,6 +18,7 @@ use super::{Refusal, ir};
 
 const NOT_STANDARD: &str =
     "this is an extension of wgpu's; kernels must be standard WGSL, which browsers run too";
+const HALF_FREXP: &str = "if this is the exponent from `frexp` of an `f16`, put it in `i32(...)`";
 
 pub(super) fn unparsed(error: &ParseError) -> Refusal {
     if error.notes().any(|note| note.contains("recursion limit")) {
@@ -32,7 +33,8 @@ pub(super) fn unparsed(error: &ParseError) -> Refusal {
         error.labels().fold(Refusal::new(sentence(error.message())), |refusal, (span, what)| {
             refusal.at(span, if what == error.message() { "" } else { what })
         });
-    error.notes().fold(refusal, |refusal, note| refusal.note(sentence(note)))
+    let refusal = error.notes().fold(refusal, |refusal, note| refusal.note(sentence(note)));
+    if error.message().contains("i16") { refusal.note(HALF_FREXP) } else { refusal }
 }
 
 /// Explains why `module` is invalid. `entry` finds an entry point in the source by its name.

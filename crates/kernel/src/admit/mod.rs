@@ -12,6 +12,7 @@ pub(crate) mod ir;
 mod layout;
 mod overrides;
 mod parse;
+mod respell;
 mod scan;
 mod size;
 mod source;
@@ -61,7 +62,15 @@ pub(crate) struct Admitted {
 }
 
 pub(crate) fn admit(program: &Program) -> Result<Admitted, KernelError> {
-    judge(program).map_err(|refusal| refusal.locate(&program.source))
+    let source = &program.source;
+    let verdict = parse::parse(source).and_then(|declared| {
+        size::check_declared(&declared)?;
+        judge(program, &declared).or_else(|refusal| match respell::respell(source, &declared) {
+            Some(text) => judge(program, &parse::parse(&text)?),
+            None => Err(refusal),
+        })
+    });
+    verdict.map_err(|refusal| refusal.locate(source))
 }
 
 pub(crate) fn validate(module: &Module) -> Result<ModuleInfo, Box<WithSpan<ValidationError>>> {
@@ -73,8 +82,7 @@ pub(crate) fn barriers_are_uniform(module: &Module) -> bool {
     uniformity::check(module).is_ok()
 }
 
-fn judge(program: &Program) -> Result<Admitted, Refusal> {
-    let declared = parse::parse(&program.source)?;
+fn judge(program: &Program, declared: &Module) -> Result<Admitted, Refusal> {
     // naga keeps no span for an entry point.
     let tokens = tokens::tokens(&program.source);
     let place = |name: &str| {
@@ -83,9 +91,8 @@ fn judge(program: &Program) -> Result<Admitted, Refusal> {
     };
     let valid =
         |module: &Module| validate(module).map_err(|error| explain::invalid(&error, module, place));
-    size::check_declared(&declared)?;
-    valid(&declared)?;
-    overrides::check(&declared, &program.overrides)?;
+    valid(declared)?;
+    overrides::check(declared, &program.overrides)?;
 
     let mut module = declared.clone();
     choose_entry(&mut module, program.entry.as_deref(), place)?;
@@ -100,7 +107,7 @@ fn judge(program: &Program) -> Result<Admitted, Refusal> {
     aliasing::check(&module)?;
     uniformity::check(&module)?;
     let features = Features { f16: uses_f16(&module), subgroups: subgroups::are_used(&module) };
-    Ok(Admitted { declared, module, info, features, workgroup_bytes })
+    Ok(Admitted { declared: declared.clone(), module, info, features, workgroup_bytes })
 }
 
 fn choose_entry(
