@@ -90,7 +90,8 @@ impl Copier<'_, '_> {
     }
 
     /// A pointer argument with a doubtful index is replaced by one to a copy, which is written back
-    /// afterwards. WGSL forbids the aliasing that could tell the difference.
+    /// afterwards. WGSL forbids the aliasing that could tell the difference. For a driver, so is
+    /// any pointer to a part of a variable, which naga cannot pass in SPIR-V.
     pub(super) fn call(
         &mut self,
         function: Handle<Function>,
@@ -107,7 +108,8 @@ impl Copier<'_, '_> {
                 arguments.push(self.operand(old));
                 continue;
             };
-            if self.old.chain(old).steps.iter().all(|&step| self.is_certain(step)) {
+            let is_lowered = self.rewriter.signals.is_some();
+            if self.old.chain(old).steps.iter().all(|&step| is_lowered && self.is_certain(step)) {
                 arguments.push(self.check(old, Intent::Read, span).pointer);
                 continue;
             }
@@ -127,8 +129,11 @@ impl Copier<'_, '_> {
         self.new.push(Statement::Call { function, arguments, result });
         for (old, copy) in copies {
             let Checked { pointer, valid } = self.check(old, Intent::Read, span);
-            let (value, valid) = (self.new.load(copy), valid.expect("the index is doubtful"));
-            self.new.when(valid, |new| new.store(pointer, value));
+            let value = self.new.load(copy);
+            match valid {
+                Some(valid) => self.new.when(valid, |new| new.store(pointer, value)),
+                None => self.new.store(pointer, value),
+            }
         }
     }
 

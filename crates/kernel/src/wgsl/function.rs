@@ -7,9 +7,10 @@
 use std::fmt::{self, Write};
 
 use naga::{
-    AtomicFunction, Barrier, Block, CollectiveOperation, Direction, Expression, Function,
-    GatherMode, Literal, RelationalFunction, Statement, SwitchCase, SwitchValue, TypeInner,
-    UnaryOperator,
+    AtomicFunction, Barrier,
+    BinaryOperator::{ShiftLeft, ShiftRight},
+    Block, CollectiveOperation, Direction, Expression, Function, GatherMode, Literal,
+    RelationalFunction, Statement, SwitchCase, SwitchValue, TypeInner, UnaryOperator,
     back::binary_operation_str,
     common::wgsl::{TryToWgsl, TypeContext},
     valid::FunctionInfo,
@@ -211,6 +212,12 @@ impl<'a> Body<'a> {
             }
             Expression::Unary { op: UnaryOperator::BitwiseNot, expr } => {
                 format!("~{}", self.operand(expr)?)
+            }
+            // WGSL takes a count modulo 32, and naga leaves that to drivers, which need not.
+            Expression::Binary { op: op @ (ShiftLeft | ShiftRight), left, right } => {
+                let (left, count) = (self.operand(left)?, self.operand(right)?);
+                let ty = self.writer.type_resolution_to_string(&self.info[right].ty);
+                format!("{left} {} ({count} & {ty}(31))", binary_operation_str(op))
             }
             Expression::Binary { op, left, right } => {
                 format!(
