@@ -8,7 +8,7 @@ use naga::{
 };
 
 use super::{
-    Lowered, Lowering,
+    HELD, Lowered, Lowering,
     ir::{Binary, Kind, Label, Statement, Value},
     merge::Reached,
     place::{self, Place},
@@ -62,6 +62,7 @@ impl Lowering<'_> {
         arguments: Vec<Lowered>,
     ) -> Option<Rc<[Value]>> {
         let (module, function, in_scope) = (scope.module, scope.function, self.variables.len());
+        let private_top = self.private_top;
         if let Some(result) = &function.result {
             let zero = self.zero(module, &module.types[result.ty].inner);
             self.variables.extend(zero.iter());
@@ -88,11 +89,12 @@ impl Lowering<'_> {
                 }));
         let result = self.variables[frame.result].into();
         self.variables.truncate(in_scope);
+        self.private_top = private_top;
         reached.then_some(result)
     }
 
     fn statements(&mut self, frame: &mut Frame<'_>, statements: &[Naga]) -> Reached {
-        statements.iter().all(|statement| !self.is_too_large() && self.statement(frame, statement))
+        statements.iter().all(|statement| self.excess().is_none() && self.statement(frame, statement))
     }
 
     fn statement(&mut self, frame: &mut Frame<'_>, statement: &Naga) -> Reached {
@@ -100,7 +102,11 @@ impl Lowering<'_> {
         match *statement {
             Naga::Emit(ref range) => {
                 for handle in range.clone() {
-                    frame.expressions[handle.index()] = Some(self.expression(frame, handle));
+                    let lowered = self.expression(frame, handle);
+                    if let Lowered::Scalars(scalars) = &lowered {
+                        self.spend(scalars.len(), HELD);
+                    }
+                    frame.expressions[handle.index()] = Some(lowered);
                 }
             }
             Naga::Block(ref block) => return self.statements(frame, block),

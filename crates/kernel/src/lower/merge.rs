@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Lowering,
+    HELD, Lowering,
     ir::{Binary, Label, Op, Region, Statement, Unary, Value},
 };
 
@@ -19,7 +19,11 @@ impl Lowering<'_> {
     /// A region whose yields are all of the variables.
     fn region(&mut self, build: impl FnOnce(&mut Self) -> Reached) -> Region {
         let (outer, was_rare) = (self.build.open(), std::mem::take(&mut self.is_rare));
+        self.spend(self.variables.len(), 2);
+        self.depth += 1;
+        self.deepest = self.deepest.max(self.depth);
         let yields = build(self).then(|| self.variables.clone());
+        self.depth -= 1;
         Region {
             statements: self.build.close(outer),
             yields,
@@ -28,6 +32,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn exit(&mut self, label: Label) -> Reached {
+        self.spend(self.variables.len(), HELD);
         self.build.push(Statement::Exit { label, values: self.variables.clone() });
         false
     }

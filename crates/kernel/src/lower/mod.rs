@@ -34,6 +34,15 @@ use crate::{Rewritten, admit, chain::Typed, rewrite::Signals};
 
 /// The values of a kernel once every call is inlined and every composite taken apart.
 const VALUES: usize = 1 << 19;
+/// Its barriers then, and its regions inside one another. Back ends take time by the square of each.
+const BARRIERS: u32 = 2048;
+const NESTING: u32 = 512;
+/// The scalars that lowering may handle. Every branch copies every variable, so few values do not
+/// mean little work.
+const EFFORT: u64 = 1 << 28;
+/// What a scalar counts for if it is kept: in an exit until its block is closed, or in a store.
+const HELD: u64 = 8;
+const STORED: u64 = EFFORT / VALUES as u64;
 
 /// What an expression comes to.
 #[derive(Clone, Debug)]
@@ -59,7 +68,13 @@ struct Lowering<'a> {
     constants: Vec<u32>,
     /// Where each table of constants begins.
     tables: HashMap<Rc<[Value]>, u32>,
+    /// The private memory of the calls that are running, and the most that it has been.
+    private_top: u32,
     private_bytes: u32,
+    /// The regions that are open, and the most that have been.
+    depth: u32,
+    deepest: u32,
+    effort: u64,
 }
 
 /// Lowers `kernel` for a processor whose subgroups have `subgroup_size` invocations, at most 32.
@@ -83,7 +98,11 @@ pub(crate) fn lower(kernel: &Rewritten, subgroup_size: u32) -> Result<Program, K
         barriers: 0,
         constants,
         tables,
+        private_top: 0,
         private_bytes: 0,
+        depth: 0,
+        deepest: 0,
+        effort: 0,
     };
 
     let mut workgroup_bytes = 0;
@@ -124,10 +143,8 @@ pub(crate) fn lower(kernel: &Rewritten, subgroup_size: u32) -> Result<Program, K
         Typed { module, function: &entry.function, info: info.get_entry_point(0) },
         arguments,
     );
-    if lowering.is_too_large() {
-        return Err(KernelError::new(format!(
-            "with its calls inlined, the kernel has more than {VALUES} operations"
-        )));
+    if let Some(excess) = lowering.excess() {
+        return Err(KernelError::new(format!("with its calls inlined, the kernel has {excess}")));
     }
 
     let Lowering {
@@ -152,8 +169,23 @@ pub(crate) fn lower(kernel: &Rewritten, subgroup_size: u32) -> Result<Program, K
 }
 
 impl Lowering<'_> {
-    fn is_too_large(&self) -> bool {
-        self.build.values.len() > VALUES
+    /// What the kernel has too much of, if anything.
+    fn excess(&self) -> Option<String> {
+        Some(if self.build.values.len() > VALUES {
+            format!("more than {VALUES} operations")
+        } else if self.barriers > BARRIERS {
+            format!("more than {BARRIERS} barriers")
+        } else if self.deepest > NESTING {
+            format!("statements nested more than {NESTING} deep")
+        } else if self.effort > EFFORT {
+            "too many copies of large values, or branches among many variables".into()
+        } else {
+            return None;
+        })
+    }
+
+    fn spend(&mut self, scalars: usize, each: u64) {
+        self.effort += scalars as u64 * each;
     }
 
     fn built_in(&mut self, built_in: BuiltIn, size: [u32; 3]) -> Vec<Value> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use naga::{ArraySize, Module, Scalar, TypeInner};
 
 use super::{
-    Lowering,
+    HELD, Lowering, STORED,
     ir::{Access, Binary, Kind, Part, Space, Statement, Unary, Value},
     kind_of,
 };
@@ -108,6 +108,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn zero(&mut self, module: &Module, ty: &TypeInner) -> Rc<[Value]> {
+        self.spend(scalar_count(module, ty) as usize, 4 * HELD);
         scalars(module, ty)
             .into_iter()
             .map(|(_, scalar)| self.build.constant(kind_of(scalar), 0))
@@ -127,12 +128,13 @@ impl Lowering<'_> {
             self.variables.extend(initial.iter());
             return Place::Variables(vec![(self.build.constant(Kind::Bool, 1), start)]);
         }
-        let (start, count) = (self.private_bytes, scalar_count(module, ty));
-        self.private_bytes = start.saturating_add(4 * count);
+        let (start, count) = (self.private_top, scalar_count(module, ty));
+        self.private_top += 4 * count;
+        self.private_bytes = self.private_bytes.max(self.private_top);
         let place = self.start_of(Space::Private, start);
         match initial.or_else(|| (count <= 2 * SMALL_ARRAY).then(|| self.zero(module, ty))) {
             Some(initial) => self.store(module, &place, ty, &initial),
-            None => self.build.push(Statement::Clear(start..self.private_bytes)),
+            None => self.build.push(Statement::Clear(start..self.private_top)),
         }
         place
     }
@@ -192,7 +194,7 @@ impl Lowering<'_> {
         index: Value,
     ) -> Rc<[Value]> {
         let known: Option<Vec<_>> = value.iter().map(|&scalar| self.build.known(scalar)).collect();
-        let in_scope = self.variables.len();
+        let (in_scope, private_top) = (self.variables.len(), self.private_top);
         let place = match known.filter(|_| needs_memory(module, ty)) {
             Some(words) => {
                 let start = *self.tables.entry(value).or_insert_with(|| {
@@ -207,6 +209,7 @@ impl Lowering<'_> {
         let element = ty.component_type(0).expect("the type has components");
         let element = self.load(module, &place, element.inner_with(&module.types));
         self.variables.truncate(in_scope);
+        self.private_top = private_top;
         element
     }
 
@@ -254,6 +257,7 @@ impl Lowering<'_> {
             }
             return;
         }
+        self.spend(value.len(), STORED);
         let mut access = access(place, &scalars(module, ty), value);
         for Part { half, value, .. } in &mut access.parts {
             *value = match self.build.kind(*value) {

@@ -129,6 +129,9 @@ impl<'p> Phase<'p> {
         let start = resume
             .and_then(|barrier| region.statements.iter().position(|each| holds(each, barrier)));
         let statements = &region.statements[start.unwrap_or(0)..];
+        let is_barrier = |each: &Statement| matches!(each, Statement::Barrier(_));
+        let end = statements.iter().skip(1).position(is_barrier).map(|skipped| skipped + 2);
+        let statements = &statements[..end.unwrap_or(statements.len())];
         let mut deaths = vec![Vec::new(); statements.len() + 1];
         for (value, position) in
             self.last_uses(statements, region.yields.as_deref().unwrap_or_default())
