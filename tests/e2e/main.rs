@@ -5,6 +5,7 @@
 
 mod bad_input;
 mod bad_peers;
+mod conformance;
 mod crashes;
 mod differential;
 mod equivalence;
