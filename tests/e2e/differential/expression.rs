@@ -50,7 +50,8 @@ impl Generator {
     }
 
     pub(super) fn level(&mut self) -> Level {
-        self.pick(&[Level::Uniform, Level::Linear, Level::Any, Level::Any])
+        let usual = if self.is_lean { Level::Linear } else { Level::Any };
+        self.pick(&[Level::Uniform, Level::Linear, Level::Any, usual, usual])
     }
 
     /// Small numbers, masks, and numbers at which neighbouring lanes wrap around.
@@ -77,6 +78,9 @@ impl Generator {
         }
         let (depth, uniform) = (depth - 1, level.min(Level::Uniform));
         let left = self.word(level, depth);
+        if level == Level::Linear && self.one_in(3) {
+            return self.bent(&left);
+        }
         match self.rng.u32(..if level == Level::Linear { 7 } else { 14 }) {
             0 | 1 => format!("({left} {} {})", self.pick(&["+", "-"]), self.operand(level, depth)),
             2 => format!("({left} * {})", self.operand(uniform, depth)),
@@ -96,6 +100,23 @@ impl Generator {
             11 => format!("u32(i32({left}) >> {})", self.word(level, depth)),
             12 => format!("{}({left})", self.pick(&["~", "countOneBits", "firstLeadingBit"])),
             _ => format!("u32(f32({left} & 1023) * {})", self.float(level, depth)),
+        }
+    }
+
+    /// A linear value that is clamped, wrapped or divided, so that it is linear only in stretches.
+    fn bent(&mut self, linear: &str) -> String {
+        let (extreme, number) = (self.pick(&["min", "max"]), self.rng.u32(1..70));
+        let uniform = self.word(Level::Uniform, 0);
+        let bound =
+            self.pick(&[&format!("{number}u"), &format!("({uniform} % 70)"), &uniform]).clone();
+        match self.rng.u32(..8) {
+            0 => format!("{extreme}({linear}, {bound})"),
+            1 => format!("{extreme}({bound}, {linear})"),
+            2 => format!("u32(clamp(i32({linear}) - 5, 0, i32({bound} & 63)))"),
+            3 | 4 => format!("({linear} {} {bound})", self.pick(&["/", "%"])),
+            5 => format!("({linear} ^ ({uniform} & {}))", self.pick(&[1, 4, 32])),
+            6 => format!("(({linear} + {number}) & {})", self.pick(&[15, 31, 63])),
+            _ => format!("u32(i32({linear} + {}) >> {})", self.literal(), self.pick(&[3, 4, 5])),
         }
     }
 

@@ -18,7 +18,7 @@ use self::{
 use crate::harness::{Device, Job, Pool, assert_words, each};
 
 /// The kernels that one seed draws.
-const DRAWS: u64 = 24;
+const DRAWS: u64 = 36;
 /// The buffers that kernels write, with the words of each that an invocation owns.
 const OWNED: [(&str, u32); 4] = [("line", 1), ("rows", 3), ("vectors", 4), ("records", 12)];
 
@@ -55,8 +55,7 @@ fn the_cpu_agrees_with_wgpu() {
         let jobs = [seed; 2].map(|seed| Generator::new(seed).job());
         let _shown = ShownOnFailure(&jobs[0]);
         let runs = [0, 1].map(|at| jobs[at].start(&pools[at].broker.admin));
-        let runs = jobs.iter().zip(runs).map(|(job, run)| job.finish(run).succeeds());
-        assert_eq!(runs.count(), 2);
+        jobs.iter().zip(runs).for_each(|(job, run)| _ = job.finish(run).succeeds());
         for name in OWNED.map(|(name, _)| name).into_iter().chain(["sums"]) {
             let [cpu, gpu] = jobs.each_ref().map(|job| job.words(name));
             if cpu != gpu {
@@ -89,6 +88,8 @@ struct Generator {
     budget: u32,
     /// Whether the kernel may have barriers.
     waits: bool,
+    /// Whether it is short and mostly linear, like the kernels that get the widest gangs.
+    is_lean: bool,
     /// Whether this is between two barriers, where workgroup memory is written and not read.
     exchanging: bool,
 }
@@ -96,8 +97,9 @@ struct Generator {
 impl Generator {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (waits, (text, scope, helpers)) = (rng.bool(), Default::default());
-        Self { rng, text, scope, helpers, names: 0, budget: 0, waits, exchanging: false }
+        let (waits, is_lean) = (rng.bool(), rng.u8(..3) > 0);
+        let (text, scope, helpers) = Default::default();
+        Self { rng, text, scope, helpers, names: 0, budget: 0, waits, is_lean, exchanging: false }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -109,7 +111,9 @@ impl Generator {
     }
 
     fn job(mut self) -> Job {
-        let size = self.pick(SIZES);
+        let is_wide = self.is_lean && self.rng.bool();
+        let size = self.rng.choice(SIZES.iter().filter(|size| !is_wide || size[0] >= 16));
+        let size = *size.expect("some are wide");
         let groups = size.map(|len| if len > 1 { self.rng.u32(1..=3) } else { 1 });
         let groups = [groups[0].max(4 / size[0]), groups[1], groups[2]];
         let grid = [0, 1, 2].map(|axis| size[axis] * groups[axis] - self.rng.u32(..size[axis]));
@@ -128,10 +132,24 @@ impl Generator {
 
     fn kernel(&mut self, size: [u32; 3], groups: [u32; 3]) -> String {
         // Each maps invocations one to one onto indices, some of which are out of range.
-        let own = ["i", "i", "i", "i + 5", "i - 3", "TOTAL - i", "i * 7919 % TOTAL", "2 * i"];
-        let own_lane = ["lane", "lane", "lane + 2", "LANES - 1 - lane", "lane * 257 % LANES"];
-        let (own, own_lane) = (self.pick(&own), self.pick(&own_lane));
-        let helpers: String = (0..self.rng.u32(..4)).map(|_| self.helper()).collect();
+        let maps = [
+            "I",
+            "I",
+            "I",
+            "I + 5",
+            "I - 3",
+            "2 * I",
+            "LEN - I",
+            "I * 7919 % LEN",
+            "(I + 21) % LEN",
+            "(I - 6) & 0xffff",
+            "min(I, LEN + 1)",
+            "I ^ (parameters.y & 2)",
+        ];
+        let [own, own_lane] = [("i", "TOTAL"), ("lane", "LANES")]
+            .map(|(index, len)| self.pick(&maps).replace('I', index).replace("LEN", len));
+        let helpers = self.rng.u32(..if self.is_lean { 2 } else { 4 });
+        let helpers: String = (0..helpers).map(|_| self.helper()).collect();
         let body = self.main();
         let [size, groups] = [size, groups].map(|[x, y, z]| format!("{x}, {y}, {z}"));
         format!(
@@ -170,6 +188,6 @@ i = (id.z * ALL.y + id.y) * ALL.x + id.x; lane = index; own = {own}; own_lane = 
         let given = everywhere.iter().chain(given);
         self.scope = given.map(|&(name, level)| Variable::fixed(name, level)).collect();
         self.scope.push(Variable::array("notes", 6));
-        self.budget = self.rng.u32(budget);
+        self.budget = self.rng.u32(budget) / if self.is_lean { 3 } else { 1 };
     }
 }

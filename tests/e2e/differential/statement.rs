@@ -159,7 +159,6 @@ impl Generator {
             4 | 5 => (self.pick(&[Type::Bool, Type::Float]), self.steering(flow)),
             _ => (Type::Word, self.steering(flow)),
         };
-        // Only a variable that is given a value can be relied on not to be a constant.
         let (name, value) = (self.name(), self.value(ty, level));
         let mutable = matches!(ty, Type::Array(_)) || !self.one_in(4);
         let text = match ty {
@@ -197,7 +196,8 @@ impl Generator {
                 let index = self.index(level, 8, 1);
                 format!("atomicAdd(&sums[{index}], {});", self.word(Level::Any, 1))
             }
-            3 | 4 => format!("note({});", self.word(level, 3)),
+            3 => format!("note({});", self.word(level, 3)),
+            4 => format!("note(numbers[{}]);", self.word(level, 2)),
             _ => format!("{} {} {};", self.owned(), self.pick(&["=", "+="]), self.word(level, 2)),
         };
         self.line(flow.depth, &text);
@@ -248,7 +248,13 @@ impl Generator {
             let fits = each.ty == helper.pointee && each.level != Level::Proven;
             fits && each.mutable && each.name != "notes"
         });
-        let target = target.map(|target| target.name).unwrap_or_else(|| {
+        let whole = self.variable(|each| {
+            let has_words = matches!(each.ty, Type::Array(_)) && helper.pointee == Type::Word;
+            has_words && each.name != "notes"
+        });
+        let whole = whole.filter(|_| self.rng.bool());
+        let part = whole.map(|whole| self.part(&whole.name, whole.ty, Level::Any, 0));
+        let target = part.or(target.map(|target| target.name)).unwrap_or_else(|| {
             let name = self.name();
             self.line(flow.depth, &format!("var {name}: {};", spelled(helper.pointee)));
             self.scope.push(Variable { ty: helper.pointee, ..Variable::array(&name, 0) });
