@@ -1,5 +1,5 @@
-//! The results that WGSL allows, as intervals. An accuracy that is "inherited from" an expression is
-//! that expression, evaluated on these.
+//! The results that WGSL allows, as intervals. An accuracy that is "inherited from" an expression
+//! is that expression, evaluated on these.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 

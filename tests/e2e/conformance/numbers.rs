@@ -158,7 +158,7 @@ pub(super) fn conversions(executor: &Executor) {
             ("i32", format.pick([-2_147_483_648.0, 2_147_483_520.0], [-65504.0, 65504.0])),
         ];
         for (to, [least, most]) in limits {
-            for domain in [FLOATS, NEAR_INTEGER_LIMITS] {
+            for &domain in format.pick(&[FLOATS, NEAR_INTEGER_LIMITS][..], &[FLOATS]) {
                 sheet.each(&format!("{ty} {to}"), "RESULT(a)", &[domain], |x| {
                     Interval::exactly(x[0].clamp(least, most) as i64 as f64)
                 });

@@ -206,7 +206,9 @@ impl<'e> Sheet<'e> {
         for checks in self.checks.iter().flat_map(|checks| checks.chunks(CHECKS)) {
             failures.extend(self.failures(checks, false));
             // The CPU has other code for values that are the same in a whole workgroup.
-            failures.extend(self.is_cpu().then(|| self.failures(checks, true)).unwrap_or_default());
+            if self.is_cpu() {
+                failures.extend(self.failures(checks, true));
+            }
         }
         assert!(failures.is_empty(), "{}", failures.join("\n"));
     }

@@ -112,8 +112,8 @@ impl Generator {
 
     fn job(mut self) -> Job {
         let is_wide = self.is_lean && self.rng.bool();
-        let size = self.rng.choice(SIZES.iter().filter(|size| !is_wide || size[0] >= 16));
-        let size = *size.expect("some are wide");
+        let sizes = SIZES.iter().filter(|size| !is_wide || size[0] >= 16);
+        let size = *self.pick(&sizes.collect::<Vec<_>>());
         let groups = size.map(|len| if len > 1 { self.rng.u32(1..=3) } else { 1 });
         let groups = [groups[0].max(4 / size[0]), groups[1], groups[2]];
         let grid = [0, 1, 2].map(|axis| size[axis] * groups[axis] - self.rng.u32(..size[axis]));

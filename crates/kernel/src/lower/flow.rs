@@ -94,7 +94,7 @@ impl Lowering<'_> {
     }
 
     fn statements(&mut self, frame: &mut Frame<'_>, statements: &[Naga]) -> Reached {
-        statements.iter().all(|statement| self.excess().is_none() && self.statement(frame, statement))
+        statements.iter().all(|each| self.excess().is_none() && self.statement(frame, each))
     }
 
     fn statement(&mut self, frame: &mut Frame<'_>, statement: &Naga) -> Reached {
