@@ -17,6 +17,19 @@ use rusqlite::params;
 use super::{StoreError, key, tensors, write::Change};
 use crate::record::{Chunk, Ended, Tensor};
 
+/// The bytes of a buffer that its tasks return.
+fn returned(plan: &Plan, buffer: &Buffer) -> Range<u64> {
+    let ran = buffer.role.is_written() && plan.items() > 0;
+    if ran { buffer.body(&(0..plan.items())) } else { 0..0 }
+}
+
+/// Whether the tasks return the outputs just as they are kept.
+pub(super) fn is_whole(plan: &Plan) -> bool {
+    plan.buffers.iter().filter(|buffer| buffer.output).all(|buffer| {
+        !matches!(buffer.role, Role::Reduce(_)) && returned(plan, buffer) == (0..buffer.bytes)
+    })
+}
+
 pub(super) fn outputs(
     change: &mut Change<'_>,
     plan: &Plan,
@@ -34,9 +47,8 @@ pub(super) fn outputs(
                     ));
                 }
             }
-            role => {
-                let ran = role.is_written() && plan.items() > 0;
-                let returned = if ran { buffer.body(&(0..plan.items())) } else { 0..0 };
+            _ => {
+                let returned = returned(plan, buffer);
                 let kept = [0..returned.start, returned.end..buffer.bytes];
                 for slice in kept.into_iter().flat_map(|bytes| blob::slices(index, bytes)) {
                     let bytes = starting_value(change, buffer, &slice)?;

@@ -1,6 +1,9 @@
 //! Applies the state machine's writes, a group to a transaction.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use pitchin_core::{
     blob::{Blob, BlobHash},
@@ -27,6 +30,8 @@ pub(super) struct Change<'a> {
     pub(super) database: &'a Connection,
     pub(super) blobs: &'a Blobs,
     pub(super) job: JobId,
+    /// Whether the job ends in this transaction, which would drop all else unread.
+    only_outputs: bool,
     files: &'a mut Files,
 }
 
@@ -79,9 +84,15 @@ impl Writer {
         files: &mut Files,
     ) -> Result<Vec<Outcome>, (Option<JobId>, StoreError)> {
         let transaction = self.database.transaction().map_err(|error| (None, error.into()))?;
-        let mut outcomes = Vec::new();
+        let ending = writes.iter().filter(
+            |(_, write)| matches!(write, Write::End(brief, _) if finish::is_whole(&brief.plan)),
+        );
+        let (ending, mut outcomes): (HashSet<_>, _) =
+            (ending.map(|&(job, _)| job).collect(), Vec::new());
         for &(job, write) in writes {
-            let mut change = Change { database: &transaction, blobs: &self.blobs, job, files };
+            let only_outputs = ending.contains(&job);
+            let mut change =
+                Change { database: &transaction, blobs: &self.blobs, job, only_outputs, files };
             outcomes.push(match self.failed.get(&job) {
                 Some(reason) => Err(reason.clone()),
                 None => Ok(change.apply(write).map_err(|error| (Some(job), error))?),
@@ -109,6 +120,10 @@ impl Change<'_> {
                 )?;
             }
             Write::Blob(blob) => self.hold(blob)?,
+            Write::Input(_) if self.only_outputs => {}
+            Write::Results { chunks, .. } if self.only_outputs => {
+                tensors::insert(self.database, self.job, chunks)?
+            }
             Write::Input(chunk) => {
                 tensors::insert(self.database, self.job, std::slice::from_ref(chunk))?
             }

@@ -47,6 +47,9 @@ impl Host {
 pub(super) struct Core(Option<Loaded>);
 
 struct Loaded {
+    module: Module,
+    /// Whether it has had an order, and so may hold a job's bytes.
+    used: bool,
     store: Store<()>,
     memory: Memory,
     run: TypedFunc<(u32, u32, u32, u32), ()>,
@@ -57,13 +60,21 @@ impl Loaded {
         let mut store = Store::new(module.engine(), ());
         let instance = Instance::new(&mut store, module, &[])?;
         let memory = instance.get_memory(&mut store, "memory").expect("every kernel exports it");
-        Ok(Self { memory, run: instance.get_typed_func(&mut store, "run")?, store })
+        Ok(Self {
+            module: module.clone(),
+            used: false,
+            memory,
+            run: instance.get_typed_func(&mut store, "run")?,
+            store,
+        })
     }
 }
 
 impl Core {
+    /// The next job is likely to have the same kernel, and finds a fresh instance waiting.
     pub(super) fn clear(&mut self) {
-        self.0 = None;
+        let module = self.0.take().map(|loaded| loaded.module);
+        self.0 = module.and_then(|module| Loaded::new(&module).ok());
     }
 
     /// Carries out an order, in a fresh instance if there is a `stage`.
@@ -72,12 +83,15 @@ impl Core {
         stage: Option<&Stage>,
         order: &Order,
     ) -> Result<Outputs, DeviceError> {
-        if let Some(stage) = stage {
-            self.clear();
-            self.0 = Some(Loaded::new(&stage.module).map_err(refused)?);
+        if let Some(Stage { module, .. }) = stage {
+            self.0.take_if(|loaded| loaded.used || !Module::same(&loaded.module, module));
+            if self.0.is_none() {
+                self.0 = Some(Loaded::new(module).map_err(refused)?);
+            }
         }
-        let Loaded { store, memory, run } =
+        let Loaded { store, memory, run, used, .. } =
             self.0.as_mut().expect("a job's first order has a stage");
+        *used = true;
         let pages = u64::from(order.memory_bytes).div_ceil(memory.page_size(&*store));
         let missing = pages.saturating_sub(memory.size(&*store));
         memory.grow(&mut *store, missing).map_err(|_| DeviceError::OutOfMemory)?;
