@@ -95,4 +95,25 @@ export const UNTUNED: Maker[] = [
     expected: new Float32Array(side * side),
     chaos: 0.02,
   }),
+  (side) => ({
+    name: "sha256",
+    ...line(side * side, 64),
+    inputs: { blocks: words(16 * side * side, 9) },
+    output: "digests",
+    expected: new Uint32Array(8 * side * side),
+  }),
+  (side) => {
+    const rows = (side * side) / 2;
+    const lengths = random(rows, 10).map((r) => Math.floor(32 * r));
+    const starts = new Uint32Array(rows + 1);
+    lengths.forEach((length, row) => (starts[row + 1] = starts[row]! + length));
+    const columns = Uint32Array.from(random(starts[rows]!, 11), (r) => r * rows);
+    return {
+      name: "sparse",
+      ...line(rows, 64),
+      inputs: { starts, columns, entries: random(columns.length, 12), xs: random(rows, 13) },
+      output: "ys",
+      expected: new Float32Array(rows),
+    };
+  },
 ];

@@ -13,7 +13,9 @@ use wgpu::{BufferUsages as Usage, util::DeviceExt};
 fn main() -> Result<()> {
     let args: Vec<_> = env::args().skip(1).collect();
     let [clock, backend, device, kernel, x, y, output, bytes, inputs @ ..] = &args[..] else {
-        bail!("usage: bare-wgpu cold|warm BACKEND DEVICE KERNEL GROUPS_X GROUPS_Y OUTPUT BYTES INPUT...");
+        bail!(
+            "usage: bare-wgpu cold|warm BACKEND DEVICE KERNEL GROUPS_X GROUPS_Y OUTPUT BYTES INPUT..."
+        );
     };
     let source = fs::read_to_string(kernel)?;
     let inputs = inputs.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?;

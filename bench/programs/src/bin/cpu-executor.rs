@@ -29,22 +29,26 @@ fn main() -> Result<()> {
     let [kernel, x, y, output, bytes, inputs @ ..] = &args[..] else {
         bail!("usage: cpu-executor KERNEL GRID_X GRID_Y OUTPUT BYTES INPUT...");
     };
-    let inputs: Vec<Bytes> = inputs.iter().map(|path| Ok(fs::read(path)?.into())).collect::<Result<_>>()?;
+    let inputs: Vec<Bytes> =
+        inputs.iter().map(|path| Ok(fs::read(path)?.into())).collect::<Result<_>>()?;
     let program = Program { source: fs::read_to_string(kernel)?, ..Program::default() };
     let kernel = Kernel::admit(&program)?;
     let sizes = inputs.iter().map(|input| input.len() as u64).chain([bytes.parse()?]);
-    let buffers = kernel.reflection().bindings.iter().zip(sizes).enumerate().map(|(index, (binding, bytes))| {
-        let shape = binding.ty.runtime_array().map(|rows| vec![bytes / u64::from(rows.stride)]);
-        let input = index < inputs.len();
-        (binding.name.clone(), BufferSpec { shape, input, output: !input })
-    });
+    let buffers = kernel.reflection().bindings.iter().zip(sizes).enumerate().map(
+        |(index, (binding, bytes))| {
+            let shape = binding.ty.runtime_array().map(|rows| vec![bytes / u64::from(rows.stride)]);
+            let input = index < inputs.len();
+            (binding.name.clone(), BufferSpec { shape, input, output: !input })
+        },
+    );
     let (grid, buffers) = (Some(vec![x.parse()?, y.parse()?]), buffers.collect());
     let spec = JobSpec { program, grid, buffers, task_size: None, timeout: DEFAULT_TIMEOUT };
     let mut plan = Plan::new(&spec, kernel.reflection())?;
 
     let cores = std::thread::available_parallelism()?.get();
     let mut runner = Runner::new(Cpu::new(Host::new()?, cores)?, 4096 * MIB);
-    let mut run = |plan: &Plan| futures::executor::block_on(run(&mut runner, &spec.program, plan, &inputs));
+    let mut run =
+        |plan: &Plan| futures::executor::block_on(run(&mut runner, &spec.program, plan, &inputs));
     while let Err(fault) = run(&plan)? {
         ensure!(plan.revise("", fault) == Revision::Continue, "the job cannot be cut: {fault:?}");
     }
@@ -55,13 +59,19 @@ fn main() -> Result<()> {
 }
 
 /// The output in parts, or the fault that calls for another plan.
-async fn run(runner: &mut Runner<Cpu>, program: &Program, plan: &Plan, inputs: &[Bytes]) -> Result<Result<Vec<Bytes>, Fault>> {
+async fn run(
+    runner: &mut Runner<Cpu>,
+    program: &Program,
+    plan: &Plan,
+    inputs: &[Bytes],
+) -> Result<Result<Vec<Bytes>, Fault>> {
     let job = runner.load(program, Arc::new(plan.clone())).await?;
     for (index, input) in inputs.iter().enumerate() {
         runner.share(&job, index, 0, input.clone()).await;
     }
     let size = TASK_BYTES / (plan.task_bytes(1) - plan.task_bytes(0)).max(1);
-    let (mut tasks, mut running, mut parts) = (plan::chunks(0..plan.items(), size), VecDeque::new(), Vec::new());
+    let (mut tasks, mut running, mut parts) =
+        (plan::chunks(0..plan.items(), size), VecDeque::new(), Vec::new());
     loop {
         // Like a worker, it has a second task queued behind the first.
         for task in tasks.by_ref().take(2 - running.len()) {
