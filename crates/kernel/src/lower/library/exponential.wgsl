@@ -22,7 +22,9 @@ fn scaled_exponential(r: f32, rounded: f32) -> f32 {
     let tail = (1.0 / 2 + r * (1.0 / 6))
         + r2 * ((1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040)));
     let n = bitcast<i32>(rounded) - 0x4b400000;
-    return (1.0 + (r + r2 * tail)) * normal_power(n >> 1) * normal_power(n - (n >> 1));
+    // Processors are far slower to underflow than to multiply by zero.
+    let last = select(normal_power(n - (n >> 1)), 0.0, n < -150);
+    return (1.0 + (r + r2 * tail)) * normal_power(n >> 1) * last;
 }
 
 // e^x, or if `halved` half of it, which is finite for a little longer.
