@@ -193,7 +193,8 @@ impl<T: Tensors, O: FnMut(Event<'_>)> Run<'_, T, O> {
                     (self.observe)(Event::Uploading { bytes, total: plan.upload_bytes() });
                 }
                 ToSubmitter::Output(job, slice, bytes) if job == *id => {
-                    if self.downloads.pop_front_if(|due| *due == slice).is_some() {
+                    let was_due = self.downloads.pop_front_if(|due| *due == slice).is_some();
+                    if was_due {
                         self.tensors.write(&slice, &bytes)?;
                     }
                 }
