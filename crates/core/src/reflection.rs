@@ -50,8 +50,8 @@ pub struct Usage {
     pub members_read: Vec<String>,
     /// The first write.
     pub written: Option<Line>,
-    /// The first access that is not confined to a row: a load or store of the whole array, or a
-    /// write outside it.
+    /// The first access that is not confined to a row: a load or store of the whole array, a
+    /// write outside it, or, if it is only read, a loop over the same rows in every invocation.
     pub beyond_rows: Option<Line>,
     /// How copies combine, if the buffer is written and qualifies for the reduce role.
     pub folds: Option<Vec<Fold>>,

@@ -4,8 +4,8 @@
 //! function that forms it.
 
 use naga::{
-    ArraySize, Block, Expression, Function, GlobalVariable, Handle, Module, Span, Statement,
-    TypeInner, valid::FunctionInfo,
+    ArraySize, Block, Expression, Function, GlobalVariable, Handle, Literal, Module, Span,
+    Statement, TypeInner, valid::FunctionInfo,
 };
 use pitchin_core::layout::Type;
 
@@ -68,6 +68,21 @@ impl<'a> Typed<'a> {
 
     pub(crate) fn is_pointer(self, expression: Handle<Expression>) -> bool {
         self.type_of(expression).pointer_space().is_some()
+    }
+
+    /// The bits of an integer that is known before the kernel runs.
+    pub(crate) fn constant(self, value: Handle<Expression>) -> Option<u32> {
+        let expression = match self.function.expressions[value] {
+            Expression::Constant(named) => {
+                &self.module.global_expressions[self.module.constants[named].init]
+            }
+            ref other => other,
+        };
+        match *expression {
+            Expression::Literal(Literal::U32(value)) => Some(value),
+            Expression::Literal(Literal::I32(value)) => Some(value.cast_unsigned()),
+            _ => None,
+        }
     }
 
     /// The step that `expression` takes, and from where, if it is an access.

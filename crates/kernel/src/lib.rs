@@ -10,6 +10,7 @@
 pub mod abi;
 mod admit;
 mod chain;
+mod counted;
 mod lower;
 mod reflect;
 mod rewrite;

@@ -56,6 +56,20 @@ const VARIABLES: &[Program] = &[
         },
     },
     Program {
+        name: "counters that seem to stay inside an array",
+        declarations: "fn skip(at: ptr<function, u32>) { *at += 4; }",
+        body: "var cells = array(1u, 2, 3, 4, 5, 6, 7, 8); var sums: array<u32, 7>;
+            for (var at = 0; at < 8; at++) { sums[0] += cells[at]; }
+            for (var at = 0u; at < 8; at++) { sums[1] += cells[at + 1]; }
+            for (var at = -i32(x % 3); at < 8; at++) { sums[2] += cells[at]; }
+            for (var at = 2; at < 8; at--) { sums[3] += cells[at]; if at < -3 { break; } }
+            for (var at = 0u; at < 8; at++) { at += 5; sums[4] += cells[at]; }
+            for (var at = 0u; at < 8; at++) { skip(&at); sums[5] += cells[at]; }
+            for (var at = x % 4; at < 9; at += 4) { sums[6] += cells[at]; }
+            for (var at = 0; at < 7; at++) { put(sums[at]); }",
+        twin: |Invocation { x, .. }| vec![36, 35, 36, 6, 6, 5, 2 * (x % 4) + 6],
+    },
+    Program {
         name: "tables",
         declarations: "const SQUARES = array(0u, 1, 4, 9, 16, 25, 36);
             const GRID = array(array(1, 2, 3), array(4, 5, 6), array(7, 8, 9));

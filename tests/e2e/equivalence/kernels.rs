@@ -205,6 +205,18 @@ pub(super) const KERNELS: &[Kernel] = &[
         expect: Cut,
     },
     Kernel {
+        name: "pointer chases that look like counting",
+        declarations: "var<storage> next: array<u32>;
+            var<storage, read_write> ys: array<u32>;",
+        body: "GUARD var at = i;
+            for (var k = i; k < N; k = next[k]) { ys[i] += k; }
+            for (var k = 0u; k < 0xffffffff; k++) { if at >= N { break; } at = next[at]; }
+            for (var k = 0u; k < arrayLength(&next); k += 1 + N / 4) { ys[i] += next[k]; }
+            for (var k = 0u; k < 3; k++) { ys[i] += next[hash(i + k) % N]; }",
+        buffers: &[("next", Chain, |n, _| n), ("ys", Zero, |n, _| n)],
+        expect: Cut,
+    },
+    Kernel {
         name: "a pointer chase by a whole workgroup, with barriers",
         declarations: "var<storage> next: array<u32>;
             var<storage, read_write> ys: array<u32>;",

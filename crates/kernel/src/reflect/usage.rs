@@ -11,7 +11,8 @@ use pitchin_core::{
 
 use crate::{
     admit::{Admitted, Lines},
-    chain::{Chain, Reach, Step},
+    chain::{Chain, Index, Reach, Step},
+    counted::{self, Counts},
 };
 
 /// What an access does.
@@ -32,11 +33,16 @@ pub(super) fn of(
 ) -> Usage {
     let mut usage = Usage { used: true, folds: Some(Vec::new()), ..Usage::default() };
     let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
+    let mut swept = None;
     for scope in admitted.functions() {
+        let counts = counted::counts(scope);
         let mut touch = |pointer, touch, span: Span| {
             let chain = scope.chain(pointer);
             if chain.global == Some(global) {
                 record(&mut usage, ty, &chain, touch, lines.line(span));
+                if sweeps(ty, &chain, &counts) {
+                    swept.get_or_insert(lines.line(span));
+                }
                 if touch == Touch::Load { &mut read } else { &mut written }
                     .extend(members(ty, &chain));
             }
@@ -56,9 +62,19 @@ pub(super) fn of(
             _ => {}
         });
     }
+    if usage.written.is_none() {
+        usage.beyond_rows = usage.beyond_rows.or(swept);
+    }
     usage.members_read = read.difference(&written).map(|&(_, name)| name.clone()).collect();
     usage.folds.take_if(|folds| folds.is_empty());
     usage
+}
+
+/// Whether `chain` is in a loop over the same rows in every invocation.
+fn sweeps(ty: &Type, chain: &Chain, counts: &Counts) -> bool {
+    let Reach::Row(position) = chain.reach(ty) else { return false };
+    matches!(chain.steps[position], Step::Element { index: Index::Dynamic(index), .. }
+        if counts.get(&index).is_some_and(|count| count.is_common))
 }
 
 /// The members that `chain` reaches, if `ty` is a struct, each with its position.

@@ -139,8 +139,7 @@ impl Copier<'_, '_> {
 
     /// The whole job's length of a runtime-sized array.
     pub(super) fn array_length(&mut self, pointer: Handle<Expression>) -> Value {
-        let global = self.old.chain(pointer).global.expect("only buffers are runtime-sized");
-        self.extent(self.rewriter.globals.buffers[&global], Extent::Total)
+        self.extent(self.buffer_of(pointer), Extent::Total)
     }
 
     /// An element of a value that is not in memory.

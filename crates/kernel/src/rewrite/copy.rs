@@ -12,7 +12,10 @@ use super::{
     Effects, Rewriter,
     builder::{Builder, Value},
 };
-use crate::chain::Typed;
+use crate::{
+    chain::Typed,
+    counted::{self, Counts},
+};
 
 pub(super) struct Copier<'a, 'k> {
     pub(super) rewriter: &'a mut Rewriter<'k>,
@@ -20,6 +23,7 @@ pub(super) struct Copier<'a, 'k> {
     pub(super) new: Builder,
     /// What the innermost loop, or else the function, has done so far.
     pub(super) effects: Effects,
+    pub(super) counts: Counts,
     /// The copy of each old expression that has been evaluated.
     copies: Vec<Option<Value>>,
 }
@@ -30,7 +34,8 @@ pub(super) fn function<'k>(rewriter: &mut Rewriter<'k>, old: Typed<'k>) -> (Func
     let signature = Function { name, arguments, result, ..Function::default() };
     let new = Builder::new(signature, rewriter.globals.parameters);
     let copies = vec![None; old.function.expressions.len()];
-    let mut copier = Copier { rewriter, old, new, effects: Effects::default(), copies };
+    let (effects, counts) = (Effects::default(), counted::counts(old));
+    let mut copier = Copier { rewriter, old, new, effects, counts, copies };
 
     for (_, variable) in old.function.local_variables.iter() {
         let init = variable.init.map(|init| copier.constant(init));

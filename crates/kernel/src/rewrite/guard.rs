@@ -59,6 +59,11 @@ impl Copier<'_, '_> {
         for (position, &step) in chain.steps.iter().enumerate() {
             let row = buffer.filter(|_| reach == Some(Reach::Row(position)));
             let (access, in_range) = match (row, step) {
+                (Some(buffer), Step::Element { index: Index::Dynamic(index), .. })
+                    if self.counts_rows_of(buffer, index) =>
+                {
+                    (Expression::Access { base: pointer, index: self.operand(index) }, None)
+                }
                 (Some(buffer), Step::Element { index, len }) if self.is_measured(buffer, len) => {
                     let (index, held) = self.row(buffer, index, intent, fault);
                     (Expression::Access { base: pointer, index }, Some(held))
@@ -81,6 +86,20 @@ impl Copier<'_, '_> {
     /// Whether a buffer's rows are counted by the parameters, not by its type.
     fn is_measured(&self, buffer: BufferIndex, declared_len: Option<u32>) -> bool {
         declared_len.is_none() || self.rewriter.variant.buffers[buffer].split
+    }
+
+    /// Whether `index` is a loop's counter over the rows of a buffer that every task has whole.
+    fn counts_rows_of(&self, buffer: BufferIndex, index: Handle<Expression>) -> bool {
+        let limit =
+            self.counts.get(&index).map(|count| &self.old.function.expressions[count.limit]);
+        let Some(&Expression::ArrayLength(rows)) = limit else { return false };
+        self.buffer_of(rows) == buffer && !self.rewriter.variant.buffers[buffer].split
+    }
+
+    /// The buffer that a runtime-sized array is in.
+    pub(super) fn buffer_of(&self, rows: Handle<Expression>) -> BufferIndex {
+        let global = self.old.chain(rows).global.expect("only buffers are runtime-sized");
+        self.rewriter.globals.buffers[&global]
     }
 
     /// The index of a row among those that the task holds, and whether it is one of them.
@@ -144,7 +163,7 @@ impl Copier<'_, '_> {
             Step::Element { len: None, .. } => false,
             Step::Member(_) | Step::Element { index: Index::Constant(_), .. } => true,
             Step::Element { index: Index::Dynamic(index), len: Some(len) } => {
-                bounds::upper(self.old, index) < len
+                bounds::upper(self.old, &self.counts, index) < len
             }
         }
     }

@@ -9,7 +9,7 @@ use naga::{
 use super::{
     Rewritten, Target, Variant, build, builder::Value, copy::Copier, faults::STRAYED, globals,
 };
-use crate::{Kernel, admit::barriers_are_uniform};
+use crate::{Kernel, admit::barriers_are_uniform, counted::Counted};
 
 /// The rounds of a loop between two looks at whether any of the workgroup has strayed.
 const ROUNDS: u32 = 64;
@@ -23,7 +23,7 @@ const WORKGROUP_QUANTUM: u64 = 16 << 10;
 pub(super) enum Exit {
     /// It is not.
     Never,
-    /// By each invocation that has strayed, at once.
+    /// By each invocation that has strayed: at once, or if the rounds are settled, by not starting.
     Alone,
     /// By the whole workgroup, within some rounds.
     Together,
@@ -97,6 +97,8 @@ impl Copier<'_, '_> {
         continuing: &Block,
         break_if: Option<Handle<Expression>>,
     ) {
+        let is_settled = break_if.is_none()
+            && Counted::of(self.old, body, continuing).is_some_and(|counted| counted.is_settled());
         let outer = std::mem::take(&mut self.effects);
         let body = self.block(body);
         let before = self.new.swap_block(Block::new());
@@ -105,12 +107,13 @@ impl Copier<'_, '_> {
         let continuing = self.new.swap_block(before);
         let inner = self.effects;
         self.effects |= outer;
+        let may_go_astray = inner.strays && !is_settled;
 
         let exit = (self.rewriter.exits)(self.rewriter.loops, inner.synchronises);
         self.rewriter.loops += 1;
         let before = self.new.swap_block(Block::new());
         match exit {
-            Exit::Alone if inner.strays => {
+            Exit::Alone if may_go_astray => {
                 let strayed = self.compare_fault(Op::GreaterEqual);
                 self.new.when(strayed, |new| new.push(Statement::Break));
             }
@@ -120,7 +123,7 @@ impl Copier<'_, '_> {
         let mut checked = self.new.swap_block(before);
         checked.extend_block(body);
         let repeat = Statement::Loop { body: checked, continuing, break_if };
-        if exit == Exit::Alone && !inner.strays {
+        if exit == Exit::Alone && !may_go_astray {
             let sound = self.compare_fault(Op::Less);
             self.new.when(sound, |new| new.push(repeat));
         } else {

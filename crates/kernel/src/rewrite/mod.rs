@@ -3,6 +3,7 @@
 //!
 //! - [`globals`] declares the buffers as a task holds them, and the parameters and the status.
 //! - [`copy`] copies each function, leaving memory to [`access`] and its indices to [`guard`].
+//! - [`bounds`] finds the checks that cannot fail.
 //! - [`loops`] gives an invocation that has left its task's rows a way out of its loops.
 //! - [`entry`] wraps the old entry point in one that supplies the whole job's ids.
 
