@@ -155,8 +155,7 @@ impl Job {
     ) -> Option<(Items, u64)> {
         let (plan, pace) = (self.plan(), self.paces.of(device));
         let free = self.pending.ranges().first().or(self.overdue.ranges().first().filter(|_| idle));
-        // Nothing queues behind a device's first lease, whose size was a guess.
-        let mut free = free.filter(|_| idle || pace.rate().is_some())?.clone();
+        let mut free = free.filter(|_| idle || !pace.is_guessing())?.clone();
         match self.suspect.overlapping(&free).next() {
             Some(suspect) if suspect.start > free.start => free.end = suspect.start,
             Some(_) => return Some((free.start..free.start + 1, 1)),

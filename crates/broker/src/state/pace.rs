@@ -66,6 +66,8 @@ pub(super) struct Pace {
     /// The least time from giving a lease to having its results. It is the link's latency, or the
     /// time of one wave of workgroups on a GPU that a small lease leaves mostly idle.
     turnaround: Option<Duration>,
+    /// Whether the only lease so far was slow, and might have been quicker had it been smaller.
+    overshot: bool,
 }
 
 impl Pace {
@@ -74,7 +76,13 @@ impl Pace {
         self.turnaround.map(|_| self.items / self.seconds.max(1e-6))
     }
 
+    /// Whether the next lease's size is a guess, so that nothing should queue behind it.
+    pub(super) fn is_guessing(&self) -> bool {
+        self.turnaround.is_none() || self.overshot
+    }
+
     fn record(&mut self, items: u64, busy: Duration, turnaround: Duration) {
+        self.overshot = self.turnaround.is_none() && items > 1 && busy > 2 * TARGET;
         self.items = self.items / 2.0 + items as f64;
         self.seconds = self.seconds / 2.0 + busy.as_secs_f64();
         self.largest = self.largest.max(items);
@@ -88,6 +96,7 @@ impl Pace {
         let tail = fair / 4.0;
         let items = match self.rate().zip(self.turnaround) {
             None => (relative_speed / UNKNOWN_OPS * TARGET.as_secs_f64()).min(tail),
+            Some((rate, _)) if self.overshot => (rate * SHORTEST.as_secs_f64()).min(tail),
             Some((rate, turnaround)) => {
                 let longest = rate * TARGET.max(3 * turnaround).as_secs_f64();
                 let shortest = rate * SHORTEST.max(turnaround).as_secs_f64();
@@ -110,9 +119,13 @@ mod tests {
 
     /// The size that leases settle at on a device that takes `time` for a number of items.
     fn settled(time: impl Fn(u64) -> f64) -> u64 {
+        settled_from(0.0, time)
+    }
+
+    fn settled_from(relative_speed: f64, time: impl Fn(u64) -> f64) -> u64 {
         let mut pace = Pace::default();
         for _ in 0..40 {
-            let items = pace.size(1e12, 0.0);
+            let items = pace.size(1e12, relative_speed);
             let time = Duration::from_secs_f64(time(items));
             pace.record(items, time, time);
         }
@@ -128,6 +141,13 @@ mod tests {
     #[test]
     fn a_wide_gpu_is_filled_even_if_one_item_takes_longer_than_the_target() {
         assert!(settled(|items| items.div_ceil(2000) as f64) >= 2000);
+    }
+
+    #[test]
+    fn a_first_lease_that_is_far_too_large_does_not_set_the_size() {
+        let eager = 40_000.0 * UNKNOWN_OPS;
+        assert_eq!(settled_from(eager, |items| items as f64 / 1e3), 250);
+        assert!(settled_from(eager, |items| items.div_ceil(20_000) as f64) >= 20_000);
     }
 
     #[test]
