@@ -47,14 +47,13 @@ async fn run_on_pool(
     job: &Job,
     files: &mut Files,
 ) -> Result<(Status, Summary), Failure> {
-    let (mut display, mut farewell) = (Display::new(), Farewell(None));
     let mut client = Client::connect(link).await?;
+    // A job may be running before the broker has acknowledged it.
+    let (mut farewell, mut display) = (Farewell(Some(job.id)), Display::new());
     let outcome = client
         .run(job, files, |event| {
-            match event {
-                Event::Uploading { bytes, total } if bytes == total => farewell.0 = Some(job.id),
-                Event::Downloading { .. } => farewell.0 = None,
-                _ => {}
+            if matches!(event, Event::Downloading { .. }) {
+                farewell.0 = None;
             }
             display.show(event);
         })
@@ -70,7 +69,7 @@ impl Drop for Farewell {
     fn drop(&mut self) {
         if let Some(job) = self.0 {
             console::say(format_args!(
-                "\nThe job goes on without you. To end it: pitchin job cancel {job} --broker LINK"
+                "\nThe pool keeps the job. To end it: pitchin job cancel {job} --broker LINK"
             ));
         }
     }
