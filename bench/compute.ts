@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { bareWebGpu, bareWgpu, type Dispatch } from "./bare.js";
 import { medians, seconds, type Bench, type Figure, type Row } from "./measure.js";
-import { browser, desktop, gpuDevice, timeJob } from "./pool.js";
+import { desktop, gpuDevice, timeJob } from "./pool.js";
+import { browser } from "./tab.js";
 import { check, stage, WORKLOADS } from "./workloads.js";
 
 /** Two ways to reach one device. Each returns its seconds. */

@@ -9,7 +9,8 @@ import { promisify } from "node:util";
 import { bareWebGpu, bareWgpu, cpuExecutor, type Dispatch } from "./bare.js";
 import { TUNED, UNTUNED, type Kernel } from "./kernels.js";
 import { medians, seconds, type Bench, type Figure, type Row } from "./measure.js";
-import { browser, desktop, gpuDevice, timeJob, withPool, type Device } from "./pool.js";
+import { desktop, gpuDevice, timeJob, withPool, type Device } from "./pool.js";
+import { browser } from "./tab.js";
 import { check, like, stage } from "./workloads.js";
 
 const LAVAPIPE = resolve("target/bench/lavapipe");

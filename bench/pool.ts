@@ -5,7 +5,6 @@ import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { binary, end, serve } from "../tests/browser/pitchin.js";
@@ -35,11 +34,12 @@ export interface Outcome {
   workers: { device: string }[];
 }
 
-/** Joins a pool at full intensity. It aborts `gone` if it gives up. */
-export type Volunteer = (invite: string, gone: AbortController) => Member;
+/** Joins a pool at full intensity. It aborts `gone` if it gives up, and may write in `folder`. */
+export type Volunteer = (invite: string, gone: AbortController, folder: string) => Member;
 
 interface Member {
   process: ChildProcess;
+  ready?: Promise<void>;
   leave(): Promise<unknown>;
 }
 
@@ -59,27 +59,12 @@ export async function gpuDevice(driver?: string): Promise<Device> {
 }
 
 /** A `pitchin work` process. */
-export const desktop = (device: "gpu" | "cpu"): Volunteer => (invite, gone) => {
+export const desktop = (device: "gpu" | "cpu"): Volunteer => (invite, gone, folder) => {
   const args = ["work", invite, "--intensity", "100", "--device", device];
+  args.push("--data", join(folder, "worker"));
   const child = spawn(binary(), args, { stdio: ["ignore", "ignore", "pipe"] });
   void text(child.stderr).then((said) => gone.abort(`the worker ended: ${said}`));
   return { process: child, leave: () => end(child) };
-};
-
-/** The volunteer page in Chromium, on its WebGPU adapter or with none. */
-export const browser = (adapter: "gpu" | "none"): Volunteer => (invite, gone) => {
-  const args = ["target/js/tests/browser/tab.js", invite, "bench", "100", adapter];
-  const child = spawn(process.execPath, args, { stdio: ["pipe", "pipe", "inherit"] });
-  createInterface({ input: child.stdout }).on("line", (line) => {
-    const { state, message } = JSON.parse(line);
-    if (state === "error") gone.abort(message);
-  });
-  const exited = once(child, "exit").then(() => gone.abort("the browser ended"));
-  const leave = (): Promise<void> => {
-    child.stdin.end();
-    return exited;
-  };
-  return { process: child, leave };
 };
 
 /** A broker with one volunteer. */
@@ -103,7 +88,7 @@ export async function withPool<T>(
   const home = await mkdtemp(join(folder, "pool-"));
   const broker = await serve(join(home, "data"));
   const gone = new AbortController();
-  const member = volunteer(broker.invite, gone);
+  const member = volunteer(broker.invite, gone, home);
   const run: Pool["run"] = async (args, started) => {
     const start = performance.now();
     const submitter = spawn(binary(), ["run", ...args, "--broker", broker.admin, "--json"], {
@@ -118,6 +103,7 @@ export async function withPool<T>(
   };
 
   try {
+    await member.ready;
     // Another kernel's job, which ends once the volunteer has tested its device and connected.
     const kernel = join(home, "warm-up.wgsl");
     await writeFile(kernel, WARM_UP);

@@ -15,7 +15,8 @@ const QUIET = [
   "--no-first-run",
 ];
 
-function executable(): string {
+/** The installed Chromium, or the one that `CHROMIUM` names. */
+export function executable(): string {
   const chosen = process.env["CHROMIUM"];
   const folders = process.env["PATH"]?.split(delimiter) ?? [];
   const paths = chosen ? [chosen] : NAMES.flatMap((name) => folders.map((dir) => join(dir, name)));
@@ -27,11 +28,12 @@ function executable(): string {
   );
 }
 
-/**
- * Launches a headless Chromium with a fresh profile. Its WebGPU adapter is SwiftShader, whatever
- * the machine has; with `webgpu: false` it offers no adapter.
- */
+/** WebGPU's adapter is then SwiftShader, whatever the machine has, or else there is none. */
+export function flags(webgpu: boolean): string[] {
+  return [...QUIET, "--disable-gpu", ...(webgpu ? ["--enable-unsafe-webgpu"] : [])];
+}
+
+/** Launches a headless Chromium with a fresh profile. */
 export function launch({ webgpu = true, args = [] as string[] } = {}): Promise<Browser> {
-  const gpu = ["--disable-gpu", ...(webgpu ? ["--enable-unsafe-webgpu"] : [])];
-  return chromium.launch({ executablePath: executable(), args: [...QUIET, ...gpu, ...args] });
+  return chromium.launch({ executablePath: executable(), args: [...flags(webgpu), ...args] });
 }

@@ -1,4 +1,4 @@
-// Plays a volunteer in a real tab, for tests and benchmarks that are not written in TypeScript:
+// Plays a volunteer in a real tab, for tests that are not written in TypeScript:
 //
 //     node target/js/tests/browser/tab.js LINK NAME [INTENSITY [DEVICE]]
 //
