@@ -85,7 +85,7 @@ export const TUNED: Maker[] = [
   }),
 ];
 
-/** Kernels whose speed was first measured when the tuning was over. */
+/** Kernels that were written after the tuning, to show how far it carries. */
 export const UNTUNED: Maker[] = [
   (side) => ({
     name: "pathtrace",
