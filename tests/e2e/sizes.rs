@@ -115,3 +115,14 @@ fn an_endless_loop_times_out_in_a_tab_without_webgpu() {
 fn an_endless_loop_times_out_in_node() {
     times_out_and_takes_the_next_job(&Pool::node());
 }
+
+#[test]
+fn an_input_that_every_invocation_loops_over_is_shared_from_the_start() {
+    let declarations = format!("var<storage> xs: array<u32>;\n{OUT}");
+    for (start, step, role) in [("0u", "1", "shared"), ("i", "1024", "split")] {
+        let body = format!("for (var k = {start}; k < 1024; k += {step}) {{ out[i] += xs[k]; }}");
+        let job = Job::new(kernel(&declarations, &body)).input("xs", 0..1024);
+        let checked = Process::start(&mut job.command("check --json")).finish().succeeds();
+        assert_eq!(checked.json()["bindings"][0]["role"], role, "{body}");
+    }
+}
