@@ -56,7 +56,7 @@ const VARIABLES: &[Program] = &[
         },
     },
     Program {
-        name: "counters that seem to stay inside an array",
+        name: "counters",
         declarations: "fn skip(at: ptr<function, u32>) { *at += 4; }",
         body: "var cells = array(1u, 2, 3, 4, 5, 6, 7, 8); var sums: array<u32, 7>;
             for (var at = 0; at < 8; at++) { sums[0] += cells[at]; }
