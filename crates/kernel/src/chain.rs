@@ -4,8 +4,8 @@
 //! function that forms it.
 
 use naga::{
-    ArraySize, Block, Expression, Function, GlobalVariable, Handle, Literal, Module, Span,
-    Statement, TypeInner, valid::FunctionInfo,
+    ArraySize, Expression, Function, GlobalVariable, Handle, Module, Span, Statement, TypeInner,
+    valid::FunctionInfo,
 };
 use pitchin_core::layout::Type;
 
@@ -72,17 +72,7 @@ impl<'a> Typed<'a> {
 
     /// The bits of an integer that is known before the kernel runs.
     pub(crate) fn constant(self, value: Handle<Expression>) -> Option<u32> {
-        let expression = match self.function.expressions[value] {
-            Expression::Constant(named) => {
-                &self.module.global_expressions[self.module.constants[named].init]
-            }
-            ref other => other,
-        };
-        match *expression {
-            Expression::Literal(Literal::U32(value)) => Some(value),
-            Expression::Literal(Literal::I32(value)) => Some(value.cast_unsigned()),
-            _ => None,
-        }
+        ir::integer(self.module, &self.function.expressions[value]).map(|value| value as u32)
     }
 
     /// The step that `expression` takes, and from where, if it is an access.
@@ -128,13 +118,9 @@ impl<'a> Typed<'a> {
 
     /// Calls `visit` with every statement, however deeply nested.
     pub(crate) fn for_each_statement(self, mut visit: impl FnMut(&'a Statement, Span)) {
-        fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a Statement, Span)) {
-            for (statement, span) in block.span_iter() {
-                visit(statement, *span);
-                ir::blocks(statement).into_iter().for_each(|inner| walk(inner, visit));
-            }
+        for (statement, span) in ir::statements(&[&self.function.body]) {
+            visit(statement, span);
         }
-        walk(&self.function.body, &mut visit);
     }
 }
 

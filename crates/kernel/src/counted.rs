@@ -52,15 +52,15 @@ pub(crate) fn counts(scope: Typed<'_>) -> Counts {
         let is_common = counted.is_common(&writes[&counted.counter]);
         // One more than an `i32` that is below another does not overflow.
         if is_common || *scope.type_of(counted.first) == TypeInner::Scalar(Scalar::U32) {
-            any(counted.body, &mut |inner| {
+            let count = Count { limit: counted.limit, is_common };
+            let nested: Vec<_> = counted.body.iter().flat_map(ir::blocks).collect();
+            let nested = ir::statements(&nested).into_iter().map(|(inner, _)| inner);
+            for inner in counted.body.iter().chain(nested) {
                 if let Statement::Emit(range) = inner {
                     let loads = range.clone().filter(|&each| counted.is_counter(each));
-                    counts.extend(
-                        loads.map(|load| (load, Count { limit: counted.limit, is_common })),
-                    );
+                    counts.extend(loads.map(|load| (load, count)));
                 }
-                false
-            });
+            }
         }
     });
     counts
@@ -88,16 +88,17 @@ impl<'a> Counted<'a> {
         else {
             return None;
         };
+        let moves = |inner: &Statement| written(scope, inner).any(|(each, _)| each == counter);
         let fits = opening.clone().next() == Some(first)
             && variable(scope, pointer) == Some(counter)
-            && !any(body, &mut |inner| written(scope, inner).any(|(each, _)| each == counter));
+            && !body.iter().any(|statement| ir::any(statement, moves));
         fits.then_some(Self { scope, first, counter, limit, next, body })
     }
 
     /// Whether the number of rounds is settled before the first.
     pub(crate) fn is_settled(&self) -> bool {
-        let returns = any(self.body, &mut |inner| matches!(inner, Statement::Return { .. }));
-        !returns
+        let returns = |inner: &Statement| matches!(inner, Statement::Return { .. });
+        !self.body.iter().any(|statement| ir::any(statement, returns))
             && !breaks(self.body)
             && [self.limit, self.next].iter().all(|&value| self.is_steady(value, DEPTH))
     }
@@ -166,12 +167,6 @@ fn written(
         _ => (&[][..], None),
     };
     pointers.iter().filter_map(move |&pointer| Some((variable(scope, pointer)?, value)))
-}
-
-fn any(statements: &[Statement], test: &mut impl FnMut(&Statement) -> bool) -> bool {
-    statements.iter().any(|statement| {
-        test(statement) || ir::blocks(statement).into_iter().any(|inner| any(inner, test))
-    })
 }
 
 /// Whether `statements` may break out of the loop that they are in.

@@ -2,7 +2,7 @@
 
 use naga::{
     AtomicFunction, Binding, Block, BuiltIn, Expression, Function, FunctionArgument, GatherMode,
-    Handle, Literal, Module, Span, Statement, Type, TypeInner,
+    Handle, Literal, Module, Span, Statement, Type, TypeInner, proc::any_statement,
 };
 
 pub(crate) type Value = Handle<Expression>;
@@ -44,7 +44,7 @@ pub(super) fn built_ins(module: &Module, argument: &FunctionArgument) -> Vec<Bui
 }
 
 /// Every statement in `blocks`, however deeply nested, in order.
-pub(super) fn statements<'a>(blocks: &[&'a Block]) -> Vec<(&'a Statement, Span)> {
+pub(crate) fn statements<'a>(blocks: &[&'a Block]) -> Vec<(&'a Statement, Span)> {
     fn walk<'a>(block: &'a Block, all: &mut Vec<(&'a Statement, Span)>) {
         for (statement, span) in block.span_iter() {
             all.push((statement, *span));
@@ -54,6 +54,11 @@ pub(super) fn statements<'a>(blocks: &[&'a Block]) -> Vec<(&'a Statement, Span)>
     let mut all = Vec::new();
     blocks.iter().for_each(|block| walk(block, &mut all));
     all
+}
+
+/// Whether `statement` is or holds one that passes `test`.
+pub(crate) fn any(statement: &Statement, mut test: impl FnMut(&Statement) -> bool) -> bool {
+    test(statement) || blocks(statement).into_iter().any(|block| any_statement(block, &mut test))
 }
 
 pub(super) fn operands_mut(expression: &mut Expression) -> Vec<&mut Value> {
@@ -152,7 +157,7 @@ pub(super) fn holds(module: &Module, ty: Handle<Type>, test: fn(&TypeInner) -> b
 }
 
 /// The value of an integer constant.
-pub(super) fn integer(module: &Module, expression: &Expression) -> Option<i64> {
+pub(crate) fn integer(module: &Module, expression: &Expression) -> Option<i64> {
     match *expression {
         Expression::Literal(Literal::U32(value)) => Some(value.into()),
         Expression::Literal(Literal::I32(value)) => Some(value.into()),

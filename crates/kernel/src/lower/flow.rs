@@ -39,12 +39,6 @@ impl Frame<'_> {
     }
 }
 
-/// Whether `statement` is or holds one that passes `test`.
-fn holds(statement: &Naga, mut test: impl FnMut(&Naga) -> bool) -> bool {
-    test(statement)
-        || ir::blocks(statement).into_iter().any(|block| any_statement(block, &mut test))
-}
-
 /// Whether `statement` is or holds a `continue` of the loop around it.
 fn continues(statement: &Naga) -> bool {
     match statement {
@@ -79,7 +73,7 @@ impl Lowering<'_> {
 
         let is_return = |statement: &Naga| matches!(statement, Naga::Return { .. });
         let body = function.body.split_inclusive(is_return).next().unwrap_or_default();
-        let early = body.iter().position(|each| !is_return(each) && holds(each, is_return));
+        let early = body.iter().position(|each| !is_return(each) && ir::any(each, is_return));
         let (plain, rest) = body.split_at(early.unwrap_or(body.len()));
         let reached = self.statements(&mut frame, plain)
             && (rest.is_empty()

@@ -10,10 +10,15 @@ use pitchin_core::{
     reflection::Binding,
 };
 
-use crate::admit::{Admitted, Lines};
+use crate::{
+    admit::{Admitted, Lines},
+    counted,
+};
 
 pub(crate) fn reflect(admitted: &Admitted, lines: &Lines) -> Reflection {
     let Admitted { declared, module, .. } = admitted;
+    let functions: Vec<_> =
+        admitted.functions().map(|scope| (scope, counted::counts(scope))).collect();
     let bindings = declared.global_variables.iter().filter_map(|(_, global)| {
         let uniform = match global.space {
             AddressSpace::Uniform => true,
@@ -22,7 +27,7 @@ pub(crate) fn reflect(admitted: &Admitted, lines: &Lines) -> Reflection {
         };
         let ty = layout(declared, global.ty)?;
         let used = module.global_variables.fetch_if(|kept| kept.name == global.name);
-        let usage = used.map(|used| usage::of(admitted, lines, used, &ty)).unwrap_or_default();
+        let usage = used.map(|used| usage::of(&functions, lines, used, &ty)).unwrap_or_default();
         Some(Binding { name: global.name.clone()?, uniform, ty, usage })
     });
     let entry = &module.entry_points[0];

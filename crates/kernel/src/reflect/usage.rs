@@ -10,9 +10,9 @@ use pitchin_core::{
 };
 
 use crate::{
-    admit::{Admitted, Lines},
-    chain::{Chain, Index, Reach, Step},
-    counted::{self, Counts},
+    admit::Lines,
+    chain::{Chain, Index, Reach, Step, Typed},
+    counted::Counts,
 };
 
 /// What an access does.
@@ -26,7 +26,7 @@ enum Touch {
 
 /// The usage of the buffer `global`, whose type is `ty`.
 pub(super) fn of(
-    admitted: &Admitted,
+    functions: &[(Typed<'_>, Counts)],
     lines: &Lines,
     global: Handle<GlobalVariable>,
     ty: &Type,
@@ -34,13 +34,12 @@ pub(super) fn of(
     let mut usage = Usage { used: true, folds: Some(Vec::new()), ..Usage::default() };
     let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
     let mut swept = None;
-    for scope in admitted.functions() {
-        let counts = counted::counts(scope);
+    for (scope, counts) in functions {
         let mut touch = |pointer, touch, span: Span| {
             let chain = scope.chain(pointer);
             if chain.global == Some(global) {
                 record(&mut usage, ty, &chain, touch, lines.line(span));
-                if sweeps(ty, &chain, &counts) {
+                if sweeps(ty, &chain, counts) {
                     swept.get_or_insert(lines.line(span));
                 }
                 if touch == Touch::Load { &mut read } else { &mut written }
