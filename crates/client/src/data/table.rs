@@ -50,8 +50,8 @@ impl Array {
         // A lone record with a field for the rows is the whole struct, unless it is a row that
         // happens to have a member of the same name.
         let whole = rows.member.as_ref().and_then(|member| item.field(member)).filter(|field| {
-            let is_row =
-                rows.element.field(&field.name).is_some() && fit_rows(&shape, &item).is_ok();
+            let (_, innermost) = rows.element.split();
+            let is_row = innermost.field(&field.name).is_some() && fit_rows(&shape, &item).is_ok();
             product(&shape) == 1 && !is_row
         });
         let Some(field) = whole else {

@@ -133,3 +133,10 @@ fn rows_cross_the_edges_of_batches() {
     let file = encode("a.npy", &ty, &[30_000], &bytes).unwrap();
     assert!(contents(load("a.npy", file, &ty)).1 == bytes);
 }
+
+#[test]
+fn a_lone_row_of_records_with_the_name_of_its_array_reads_back() {
+    let ty = named(vec![array(array(named(vec![U32]), 1), None)]);
+    let file = encode("a.npy", &ty, &[1], &[7, 0, 0, 0]).unwrap();
+    assert_eq!(contents(load("a.npy", file, &ty)), (vec![1], vec![7, 0, 0, 0]));
+}
