@@ -9,8 +9,12 @@ use crate::{
     shell::{Run, cargo, command, npm},
 };
 
+/// The target of the programs that the tests and benchmarks submit.
+const WASI: &str = "wasm32-wasip1";
+
 pub(crate) fn everything() -> Result<()> {
     rust()?;
+    target(WASI)?;
     chromium()?;
     node_packages()
 }
@@ -25,12 +29,16 @@ pub(crate) fn rust() -> Result<()> {
 }
 
 pub(crate) fn wasm_target() -> Result<()> {
-    let libraries = command("rustc", "--print target-libdir --target").arg(WASM).answer();
+    target(WASM)
+}
+
+fn target(name: &str) -> Result<()> {
+    let libraries = command("rustc", "--print target-libdir --target").arg(name).answer();
     if libraries.is_some_and(|folder| Path::new(&folder).exists()) {
         return Ok(());
     }
-    let added = command("rustup", "target add").arg(WASM).run();
-    added.with_context(|| format!("install Rust's {WASM} target"))
+    let added = command("rustup", "target add").arg(name).run();
+    added.with_context(|| format!("install Rust's {name} target"))
 }
 
 /// Chromium is the tests' browser. With the Vulkan loader, it is also the tests' GPU.
