@@ -1,6 +1,19 @@
 //! Runs a WASI preview 1 command, with the same bytes on every host.
+//!
+//! [`admit`] rewrites a module so that it carries its own limits and needs a single import. That
+//! import leads to one implementation of the calls, whether wasmtime or a JavaScript engine runs it.
+
+mod abi;
+mod admit;
+#[cfg_attr(target_arch = "wasm32", path = "host/javascript.rs")]
+#[cfg_attr(not(target_arch = "wasm32"), path = "host/wasmtime.rs")]
+mod host;
+mod process;
+mod rewrite;
 
 use bytes::Bytes;
+
+pub use crate::{admit::admit, host::Compiled, process::Inputs};
 
 /// What one run of a program is given.
 #[derive(Clone, Debug, Default)]
@@ -64,43 +77,4 @@ pub enum HostError {
     /// The engine refused or failed, in its own words.
     #[error("this device cannot run the program: {0}")]
     Engine(String),
-}
-
-/// The read-only tree under `/in`. Cheap to clone.
-#[derive(Clone, Debug, Default)]
-pub struct Inputs(());
-
-impl FromIterator<(String, Bytes)> for Inputs {
-    fn from_iter<I: IntoIterator<Item = (String, Bytes)>>(_: I) -> Self {
-        Self(())
-    }
-}
-
-/// Validates and rewrites a module.
-pub fn admit(_module: &[u8], _memory_bytes: u64) -> Result<Vec<u8>, AdmitError> {
-    Err(AdmitError("this build runs no programs".into()))
-}
-
-/// A rewritten module, compiled. Cheap to clone.
-#[derive(Clone)]
-pub struct Compiled(());
-
-#[cfg(target_arch = "wasm32")]
-impl From<js_sys::WebAssembly::Module> for Compiled {
-    fn from(_: js_sys::WebAssembly::Module) -> Self {
-        Self(())
-    }
-}
-
-impl Compiled {
-    /// Compiles what [`admit`] returned.
-    #[cfg(not(target_arch = "wasm32"))]
-    pub fn new(_rewritten: &[u8]) -> Result<Self, HostError> {
-        Ok(Self(()))
-    }
-
-    /// One run in a fresh instance.
-    pub fn run(&self, _: Run, _: impl FnMut() -> bool + 'static) -> Result<Outcome, HostError> {
-        Err(HostError::Engine("this build runs no programs".into()))
-    }
 }

@@ -1,0 +1,220 @@
+//! One run as the program sees it: the calls of preview 1, and all the state behind them.
+
+mod clock;
+mod descriptors;
+mod memory;
+mod paths;
+mod scratch;
+mod tree;
+
+use bytes::Bytes;
+
+use self::{
+    clock::Clock,
+    descriptors::Descriptors,
+    scratch::{Buffer, Room},
+    tree::Tree,
+};
+pub(crate) use self::memory::Memory;
+pub use self::tree::Inputs;
+use crate::{
+    Exit, HostError, Outcome, Run,
+    abi::{Arguments, Call, Errno, HALT},
+};
+
+/// The work between two looks at the time, in bytes copied. Each call counts for `CALL_WORK` more.
+const PATIENCE: u64 = 4 << 20;
+const CALL_WORK: u64 = 4 << 10;
+
+/// The kinds of trap that every engine can tell apart.
+#[derive(Clone, Copy)]
+pub(crate) enum Crash {
+    Abort,
+    Arithmetic,
+    Pointer,
+}
+
+/// Why a call did not succeed.
+enum Failure {
+    /// The program is told, and goes on.
+    Errno(Errno),
+    /// The run is over.
+    End(Result<Exit, HostError>),
+}
+
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Self {
+        Self::Errno(errno)
+    }
+}
+
+type Answer<T = ()> = Result<T, Failure>;
+
+pub(crate) struct Process {
+    arguments: Vec<Bytes>,
+    stdin: Bytes,
+    /// Standard output and standard error.
+    streams: [Buffer; 2],
+    output_bytes: u64,
+    room: Room,
+    tree: Tree,
+    descriptors: Descriptors,
+    clock: Clock,
+    random: blake3::OutputReader,
+    expired: Box<dyn FnMut() -> bool>,
+    work: u64,
+    end: Option<Result<Exit, HostError>>,
+}
+
+impl Process {
+    pub(crate) fn new(run: Run, expired: Box<dyn FnMut() -> bool>) -> Self {
+        let room = Room::new(run.output_bytes);
+        let mut random = blake3::Hasher::new();
+        random.update(&run.seed.to_le_bytes()).update(&run.item.to_le_bytes());
+        Self {
+            arguments: run.arguments,
+            stdin: run.stdin,
+            streams: [Buffer::new(&room), Buffer::new(&room)],
+            output_bytes: run.output_bytes,
+            tree: Tree::new(run.files, run.file, room.clone()),
+            room,
+            descriptors: Descriptors::new(),
+            clock: Clock::default(),
+            random: random.finalize_xof(),
+            expired,
+            work: 0,
+            end: None,
+        }
+    }
+
+    /// The module's one import.
+    pub(crate) fn call(&mut self, memory: &mut dyn Memory, call: u32, with: Arguments) -> i32 {
+        let call = Call::numbered(call).expect("the rewrite wrote this number");
+        match self.spend(CALL_WORK).and_then(|()| self.dispatch(memory, call, with)) {
+            Ok(()) => 0,
+            Err(Failure::Errno(errno)) => errno as i32,
+            Err(Failure::End(end)) => {
+                self.end = Some(end);
+                HALT
+            }
+        }
+    }
+
+    /// `crash` is how the engine saw the run end. If a call ended it, that trap was our own.
+    pub(crate) fn finish(
+        self,
+        crash: Result<Option<Crash>, HostError>,
+    ) -> Result<Outcome, HostError> {
+        let exit = match (self.end, crash?) {
+            (Some(end), _) => end?,
+            (None, None) => Exit::Code(0),
+            (None, Some(Crash::Abort)) => Exit::Trap("aborted".into()),
+            (None, Some(Crash::Arithmetic)) => {
+                Exit::Trap("integer division by zero or overflow".into())
+            }
+            (None, Some(Crash::Pointer)) => Exit::Trap("invalid memory access or call".into()),
+        };
+        let [stdout, stderr] = self.streams.map(|mut stream| stream.take());
+        Ok(Outcome { exit, stdout, stderr, files: self.tree.into_files() })
+    }
+
+    fn spend(&mut self, work: u64) -> Answer {
+        self.work += work;
+        if self.work >= PATIENCE {
+            self.work = 0;
+            if (self.expired)() {
+                return Err(Failure::End(Ok(Exit::Stopped)));
+            }
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, memory: &mut dyn Memory, call: Call, with: Arguments) -> Answer {
+        use Call::*;
+        let [a, b, c, d, e, f, g] = with;
+        match call {
+            args_get => self.write_arguments(memory, a, b),
+            args_sizes_get => {
+                let bytes = self.arguments.iter().map(|argument| argument.len() as u64 + 1).sum();
+                memory.write_u32(a, self.arguments.len() as u64)?;
+                memory.write_u32(b, bytes)
+            }
+            environ_get | sched_yield => Ok(()),
+            environ_sizes_get => memory.write_u32(a, 0).and(memory.write_u32(b, 0)),
+            clock_res_get => memory.write_words(b, [Clock::resolution(a)?]),
+            clock_time_get => memory.write_words(b, [self.clock.read(a)?]),
+            poll_oneoff => self.poll(memory, a, b, c, d),
+            random_get => self.write_random(memory, a, b),
+            proc_exit => Err(Failure::End(Ok(Exit::Code(a as u32)))),
+
+            fd_read => self.read(memory, a, (b, c), None, d),
+            fd_pread => self.read(memory, a, (b, c), Some(d), e),
+            fd_write => self.write(memory, a, (b, c), None, d),
+            fd_pwrite => self.write(memory, a, (b, c), Some(d), e),
+            fd_seek => memory.write_words(d, [self.descriptors.get(a)?.seek(b as i64, c)?]),
+            fd_tell => memory.write_words(b, [self.descriptors.get(a)?.seek(0, 1)?]),
+            fd_close => self.descriptors.remove(a).map(drop),
+            fd_renumber => self.descriptors.renumber(a, b),
+            fd_advise | fd_datasync | fd_sync | fd_filestat_set_times => {
+                self.descriptors.get(a).map(drop)
+            }
+            fd_fdstat_get => memory.write_words(b, self.descriptors.get(a)?.status()),
+            fd_fdstat_set_flags => self.descriptors.get(a).map(|open| open.flags = b as u16),
+            fd_filestat_get => memory.write_words(b, self.descriptors.get(a)?.object.stat()),
+            fd_filestat_set_size => self.resize(a, |_| b),
+            fd_allocate => self.resize(a, |size| size.max(b.saturating_add(c))),
+            fd_prestat_get => {
+                memory.write_words(b, [(self.descriptors.preopen(a)?.len() as u64) << 32])
+            }
+            fd_prestat_dir_name => match self.descriptors.preopen(a)? {
+                name if name.len() as u64 <= c => memory.write(b, name.as_bytes()),
+                _ => Err(Errno::NameTooLong.into()),
+            },
+            fd_readdir => self.list(memory, a, (b, c), d, e),
+
+            path_open => self.open(memory, [a, b, c], [d, e, f], g),
+            path_filestat_get => memory.write_words(d, self.find(memory, [a, b, c])?.stat()),
+            path_filestat_set_times => self.find(memory, [a, b, c]).map(drop),
+            path_readlink => self.find(memory, [a, b, c]).and(Err(Errno::Invalid.into())),
+            path_create_directory => self.tree.create_folder(self.resolve(memory, [a, b, c])?),
+            path_remove_directory => self.tree.remove(&self.resolve(memory, [a, b, c])?, true),
+            path_unlink_file => self.tree.remove(&self.resolve(memory, [a, b, c])?, false),
+            path_rename => {
+                let (from, to) = (self.resolve(memory, [a, b, c])?, self.resolve(memory, [d, e, f])?);
+                // A folder takes all that is in it along, which may be a lot.
+                self.spend(PATIENCE)?;
+                self.tree.rename(&from, &to)
+            }
+
+            fd_fdstat_set_rights | path_link | path_symlink | proc_raise | sock_accept
+            | sock_recv | sock_send | sock_shutdown => Err(Errno::Unsupported.into()),
+
+            OutOfFuel => self.spend(PATIENCE),
+            StackLimit => Err(Failure::End(Ok(Exit::Trap("stack overflow".into())))),
+            GrowthRefused => Err(Failure::End(Err(HostError::OutOfMemory))),
+        }
+    }
+
+    fn write_arguments(&mut self, memory: &mut dyn Memory, list: u64, text: u64) -> Answer {
+        let mut end = text;
+        for (index, argument) in (0..).zip(&self.arguments) {
+            memory.write_u32(list + 4 * index, end)?;
+            memory.write(end, argument)?;
+            memory.write(end + argument.len() as u64, &[0])?;
+            end += argument.len() as u64 + 1;
+        }
+        self.spend(end - text)
+    }
+
+    fn write_random(&mut self, memory: &mut dyn Memory, address: u64, length: u64) -> Answer {
+        memory.check(address, length)?;
+        let mut chunk = [0; 1024];
+        for done in (0..length).step_by(chunk.len()) {
+            let chunk = &mut chunk[..(length - done).min(1024) as usize];
+            self.random.fill(chunk);
+            memory.write(address + done, chunk)?;
+            self.spend(chunk.len() as u64)?;
+        }
+        Ok(())
+    }
+}
