@@ -1,10 +1,16 @@
-// Both ends of a core, which is a thread that runs compiled kernels. Browsers and Node share this
+// Both ends of a core, which is a thread that runs kernels and programs. Browsers and Node share this
 // file, and differ only in how they start a thread. No memory is shared: buffers are handed over.
 
-import type { Core, Order, Outcome, Stage } from "./wasm/pitchin.js";
+import { initSync, Shell } from "./wasm/pitchin.js";
+import type { Core, Order, Outcome, Setting, Stage } from "./wasm/pitchin.js";
 
-/** What a core's thread is told. Only an order is answered, with an `Outcome`. */
-export type Request = { stage: Stage | undefined; order: Order } | "clear";
+/** What a core's thread is asked to do, and answers with an `Outcome`. */
+type Work =
+  | { stage: Stage | undefined; order: Order }
+  | { setting: Setting | undefined; run: Uint8Array<ArrayBuffer> };
+
+/** What a core's thread is told. */
+export type Request = Work | "clear";
 
 /** One end of a channel between threads. */
 export interface Port<Message> {
@@ -17,9 +23,10 @@ export type Spawn = (
   died: (error: Error) => void,
 ) => Port<Request> & { terminate(): unknown };
 
-interface Kernel {
+/** A job's kernels, on the memory that they share. */
+interface Kernels {
   memory: WebAssembly.Memory;
-  run(...call: Order["calls"][number]): void;
+  runs: ((...call: number[]) => void)[];
 }
 
 const PAGE_BYTES = 1 << 16;
@@ -33,15 +40,19 @@ export function startCore(spawn: Spawn): Core {
     pending?.reject(death);
   };
   const thread = spawn((outcome) => pending?.resolve(outcome), die);
+  const ask = (work: Work, handed: Uint8Array<ArrayBuffer>[]): Promise<Outcome> =>
+    new Promise((resolve, reject) => {
+      if (death) throw death;
+      pending = { resolve, reject };
+      const buffers = handed.map((bytes) => bytes.buffer);
+      thread.postMessage(work, buffers);
+    });
   return {
-    run: (stage, order) =>
-      new Promise((resolve, reject) => {
-        if (death) throw death;
-        pending = { resolve, reject };
-        const writes = [...(stage?.writes ?? []), ...order.writes];
-        const buffers = writes.map(([, bytes]) => bytes.buffer);
-        thread.postMessage({ stage, order }, buffers);
-      }),
+    run(stage, order) {
+      const handed = [...(stage?.writes ?? []), ...order.writes].map(([, bytes]) => bytes);
+      return ask({ stage, order }, handed);
+    },
+    runProgram: (setting, run) => ask({ setting, run }, setting ? [setting.terms, run] : [run]),
     clear: () => thread.postMessage("clear", []),
     close() {
       die(new Error("the core is closed"));
@@ -52,18 +63,38 @@ export function startCore(spawn: Spawn): Core {
 
 /** The thread's end: returns what handles its requests. */
 export function serve(port: Port<Outcome>): (request: Request) => void {
-  let kernel: Kernel | undefined;
+  let kernels: Kernels | undefined;
+  let shell: Shell | undefined;
 
-  function attempt(stage: Stage | undefined, order: Order): Outcome {
+  function runKernels(stage: Stage | undefined, order: Order): Outcome {
+    if (stage) {
+      // The old memory may be needed for the new.
+      kernels = undefined;
+      kernels = instantiate(stage.modules);
+    }
+    if (!kernels) throw new Error("a job's first order has no stage");
+    if (!grow(kernels.memory, order.memoryBytes)) return "out-of-memory";
+    return { reads: carryOut(kernels, stage, order) };
+  }
+
+  function runProgram(setting: Setting | undefined, run: Uint8Array): Outcome {
+    if (setting) {
+      initSync({ module: setting.host });
+      freeShell();
+      shell = new Shell(setting.program, setting.terms);
+    }
+    if (!shell) throw new Error("a job's first run has no setting");
+    return { reads: [shell.run(run)] };
+  }
+
+  function freeShell(): void {
+    shell?.free();
+    shell = undefined;
+  }
+
+  function attempt(work: Work): Outcome {
     try {
-      if (stage) {
-        // The old memory may be needed for the new.
-        kernel = undefined;
-        kernel = instantiate(stage.module);
-      }
-      if (!kernel) throw new Error("a job's first order has no stage");
-      if (!grow(kernel.memory, order.memoryBytes)) return "out-of-memory";
-      return { reads: carryOut(kernel, stage, order) };
+      return "order" in work ? runKernels(work.stage, work.order) : runProgram(work.setting, work.run);
     } catch (error) {
       return { refused: String(error) };
     }
@@ -71,22 +102,25 @@ export function serve(port: Port<Outcome>): (request: Request) => void {
 
   return (request) => {
     if (request === "clear") {
-      kernel = undefined;
+      kernels = undefined;
+      freeShell();
       return;
     }
-    const outcome = attempt(request.stage, request.order);
+    const outcome = attempt(request);
     const reads = typeof outcome === "object" && "reads" in outcome ? outcome.reads : [];
     const buffers = reads.map((bytes) => bytes.buffer);
     port.postMessage(outcome, buffers);
   };
 }
 
-function instantiate(module: WebAssembly.Module): Kernel {
-  const { memory, run } = new WebAssembly.Instance(module).exports;
-  if (!(memory instanceof WebAssembly.Memory) || typeof run !== "function") {
-    throw new Error("the module is not a kernel");
-  }
-  return { memory, run: (...call) => run(...call) };
+function instantiate(modules: WebAssembly.Module[]): Kernels {
+  const memory = new WebAssembly.Memory({ initial: 0 });
+  const runs = modules.map((module) => {
+    const { run } = new WebAssembly.Instance(module, { host: { memory } }).exports;
+    if (typeof run !== "function") throw new Error("the module is not a kernel");
+    return (...call: number[]): void => run(...call);
+  });
+  return { memory, runs };
 }
 
 /** Whether the memory has, or could be given, this many bytes. */
@@ -100,11 +134,11 @@ function grow(memory: WebAssembly.Memory, bytes: number): boolean {
   }
 }
 
-function carryOut(kernel: Kernel, stage: Stage | undefined, order: Order) {
-  const data = new Uint8Array(kernel.memory.buffer);
+function carryOut({ memory, runs }: Kernels, stage: Stage | undefined, order: Order) {
+  const data = new Uint8Array(memory.buffer);
   for (const { start, end } of order.clears) data.fill(0, start, end);
   for (const [address, bytes] of stage?.writes ?? []) data.set(bytes, address);
   for (const [address, bytes] of order.writes) data.set(bytes, address);
-  for (const call of order.calls) kernel.run(...call);
+  for (const [module, ...call] of order.calls) runs[module]?.(...call);
   return order.reads.map(({ start, end }) => data.slice(start, end));
 }

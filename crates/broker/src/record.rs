@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use pitchin_core::{
     JobSpec, Plan,
-    blob::{Blob, BlobHash, Slice},
+    blob::{Blob, BlobHash, Digest, Slice},
     id::{DeviceIndex, JobId, WorkerId},
-    job::{Contribution, Status},
+    job::{Contribution, Ready, Status},
     plan::Items,
+    task::{Failure, Tally},
     wire::Brief,
 };
 use serde::{Deserialize, Serialize};
@@ -20,8 +21,10 @@ pub enum Tensor {
     Input,
     /// Its result.
     Output,
-    /// The copy of a reduce buffer that the task which begins at this item returned.
+    /// What the task that begins at this item returned, until that is folded or put in order.
     Copy(u64),
+    /// The fold of the copies of this many items, from the first on.
+    Snapshot(u64),
 }
 
 /// One blob's place in a tensor.
@@ -63,7 +66,7 @@ pub enum Write {
     Create(Arc<Brief>, Box<JobSpec>),
     /// A blob that later chunks will name.
     Blob(Blob),
-    /// The next part of the inputs.
+    /// The next part of the inputs. Labels are written twice: they are an output from the start.
     Input(Chunk),
     /// The results of some tasks.
     Results {
@@ -73,6 +76,8 @@ pub enum Write {
         contribution: Contribution,
         /// The tasks.
         tasks: Vec<Items>,
+        /// What each did, if the job streams.
+        tallies: Vec<Tally>,
         /// Their output.
         chunks: Vec<Chunk>,
     },
@@ -83,10 +88,37 @@ pub enum Write {
         /// Whether the results so far are void.
         restart: bool,
     },
-    /// The job is over. If it is done, its outputs are completed, which may add notices.
-    End(Arc<Brief>, Status),
+    /// More of a streaming job's results can be put in order.
+    Advance(Arc<Brief>),
+    /// The outputs of the items that are ready are completed, while the job goes on.
+    Snapshot(Arc<Brief>),
+    /// The job is over. The outputs of the items that are ready are completed, which may add
+    /// notices, and all else is dropped.
+    End(Arc<Brief>, Box<Ended>),
+    /// The record of a job that has ended has changed.
+    Amend(Box<Ended>),
     /// The job is past its retention.
     Remove,
+}
+
+/// What the store has to say of a write that is durable.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Written {
+    /// Nothing.
+    Done,
+    /// What an advance or a snapshot has made ready, and the failure that ends the job, if any.
+    Ready(Ready, Option<Failure>),
+    /// What was stored of an end.
+    Ended(Box<Ended>),
+}
+
+/// Jobs that agree in both of these have the same result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// The digest of the spec.
+    pub spec: Digest,
+    /// The digest of the inputs' blobs.
+    pub inputs: Digest,
 }
 
 /// A job as the store has it.
@@ -95,7 +127,7 @@ pub enum Stored {
     /// It has not ended.
     Unfinished(Box<Unfinished>),
     /// It ended this long ago.
-    Ended(Ended, std::time::Duration),
+    Ended(Box<Ended>, std::time::Duration),
 }
 
 /// What is durable of a job that has not ended.
@@ -111,29 +143,43 @@ pub struct Unfinished {
     pub revision: u32,
     /// The bytes of its inputs.
     pub uploaded: u64,
+    /// The digest of those.
+    pub inputs: Digest,
     /// The items that have a result.
     pub done: rangemap::RangeSet<u64>,
-    /// The tasks that those results came from.
+    /// What has been put in order of those results.
+    pub ready: Ready,
+    /// The tasks that they came from.
     pub tasks: u64,
     /// Who computed them.
     pub contributions: BTreeMap<Contributor, Contribution>,
 }
 
+impl Unfinished {
+    /// A job that has only just been submitted.
+    pub fn new(id: JobId, spec: JobSpec, plan: Plan) -> Self {
+        let (revision, uploaded, inputs, done, ready, tasks, contributions) = Default::default();
+        Self { id, spec, plan, revision, uploaded, inputs, done, ready, tasks, contributions }
+    }
+}
+
 /// What is left of a job that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ended {
-    /// How it ended.
+    /// What people call it.
+    pub name: String,
+    /// How it ended, and what can be downloaded.
     pub status: Status,
-    /// The bytes of each buffer that can be downloaded.
-    pub outputs: Vec<u64>,
-    /// Those bytes, for the job's followers, if they are few and the job has only just ended.
+    /// What it is found by, if it is done and nobody has collected it.
+    pub fingerprint: Option<Fingerprint>,
+    /// Its outputs, for its followers, if they are small and the job has only just ended.
     #[serde(skip)]
     pub small_outputs: Vec<(Slice, Bytes)>,
 }
 
 impl Ended {
-    /// A job that has no outputs, or none yet.
-    pub fn new(status: Status) -> Self {
-        Self { status, outputs: Vec::new(), small_outputs: Vec::new() }
+    /// A job that is not to be found again.
+    pub fn new(name: String, status: Status) -> Self {
+        Self { name, status, fingerprint: None, small_outputs: Vec::new() }
     }
 }

@@ -17,6 +17,17 @@ impl fmt::Display for BlobHash {
     }
 }
 
+/// Stands for a job's spec, or for all the blobs of its inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    /// The digest of these blobs and then one more. The default is that of none.
+    pub fn then(self, blob: BlobHash) -> Self {
+        Self(blake3::keyed_hash(&self.0, &blob.0).into())
+    }
+}
+
 /// Bytes with their hash. Decoding checks one against the other, so holding a `Blob` proves both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "(BlobHash, Bytes)")]

@@ -28,8 +28,11 @@ pub struct LeaseId(pub u64);
 /// A device's position among those of its worker.
 pub type DeviceIndex = usize;
 
-/// A buffer's position among the bindings of its kernel, in the order of their declarations.
+/// A buffer's position among those of its plan.
 pub type BufferIndex = usize;
+
+/// A binding's position among those of its kernel, in the order of their declarations.
+pub type BindingIndex = usize;
 
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,49 +1,10 @@
-//! What a submitter asks for, and what it is told about its job.
+//! What a submitter is told about its job.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::id::JobId;
-
-/// A kernel as its author wrote it, with the choices that it leaves open.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Program {
-    /// What messages call the kernel: usually its file's name.
-    pub name: String,
-    /// The WGSL source.
-    pub source: String,
-    /// The entry point, if the kernel has several.
-    pub entry: Option<String>,
-    /// Values for overrides, by name. A name that belongs to a binding is passed over.
-    pub overrides: BTreeMap<String, f64>,
-}
-
-/// A program, a description of its data, and its policy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JobSpec {
-    /// The kernel.
-    pub program: Program,
-    /// The invocations on each of one to three axes. Without it, the inputs decide.
-    pub grid: Option<Vec<u64>>,
-    /// What the submitter says about bindings, by name.
-    pub buffers: BTreeMap<String, BufferSpec>,
-    /// The items in each task. Without it, tasks are sized to each device.
-    pub task_size: Option<u64>,
-    /// The longest that one item may run.
-    pub timeout: Duration,
-}
-
-/// What the submitter says about one binding.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BufferSpec {
-    /// The shape of the binding's runtime-sized array, counted in its elements.
-    pub shape: Option<Vec<u64>>,
-    /// Whether the submitter uploads a starting value. Otherwise the buffer starts as zeroes.
-    pub input: bool,
-    /// Whether the submitter wants the buffer back.
-    pub output: bool,
-}
+use crate::{id::JobId, task::Failure};
 
 /// A job's progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,15 +15,33 @@ pub struct Status {
     pub items: u64,
     /// The items that have a result.
     pub done: u64,
+    /// What can be downloaded. Only a job that [streams](crate::Plan::streams) has any before its
+    /// end. One that failed or was cancelled keeps what it had.
+    pub ready: Ready,
     /// Everything that the submitter should know, oldest first. The list only grows.
     pub notices: Vec<String>,
     /// What the job is doing.
     pub phase: Phase,
 }
 
+/// The durable results of a job's first items, with none missing among them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ready {
+    /// The number of those items.
+    pub items: u64,
+    /// The entries that they appended, with any that the list had no room for.
+    pub entries: u64,
+    /// How many of them failed.
+    pub failures: u64,
+    /// How many bytes of each buffer's output can be downloaded. Empty if none of any can.
+    pub bytes: Vec<u64>,
+}
+
 /// What a job is doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
+    /// Some of its inputs have yet to arrive.
+    Uploading,
     /// Devices are working on the job, or will when they are free.
     Running {
         /// How many hold a lease on it.
@@ -80,12 +59,48 @@ pub enum Phase {
 /// How a job ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
-    /// Every item has a durable result.
+    /// Every item has a durable result, or the list has the entries that were wanted. In a job that
+    /// keeps going, some of those results may be failures.
     Done(Summary),
     /// The job cannot finish, for this reason.
     Failed(String),
+    /// This is the first of its items to fail, and all before it are ready.
+    ItemFailed(Failure),
     /// A submitter cancelled it.
     Cancelled,
+}
+
+/// A [`Phase`] in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "`Phase` and `Ending` describe them")]
+pub enum State {
+    Uploading,
+    Waiting,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl Phase {
+    /// The phase in one word.
+    pub fn state(&self) -> State {
+        match self {
+            Self::Uploading => State::Uploading,
+            Self::Running { .. } => State::Running,
+            Self::Waiting { .. } => State::Waiting,
+            Self::Ended(Ending::Done(_)) => State::Done,
+            Self::Ended(Ending::Failed(_) | Ending::ItemFailed(_)) => State::Failed,
+            Self::Ended(Ending::Cancelled) => State::Cancelled,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }
 
 /// Who computed a finished job.
@@ -106,4 +121,36 @@ pub struct Contribution {
     pub device: String,
     /// The items that it computed.
     pub items: u64,
+}
+
+/// One line in a broker's list of jobs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// The job.
+    pub job: JobId,
+    /// What people call it.
+    pub name: String,
+    /// What it is doing.
+    pub state: State,
+    /// The items in the job.
+    pub items: u64,
+    /// The items that have a result.
+    pub done: u64,
+    /// The items that are known to have failed.
+    pub failures: u64,
+    /// How long ago it ended, if it has.
+    pub ended: Option<Duration>,
+}
+
+/// Where one device stands with a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    /// The worker's name.
+    pub name: String,
+    /// The device's name.
+    pub device: String,
+    /// The items of the job that it holds.
+    pub items: u64,
+    /// Why it holds none.
+    pub reason: Option<String>,
 }

@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A number that a buffer can hold. An `atomic<T>` is laid out as its `T`.
+/// A number that a buffer can hold. An `atomic<T>` is laid out as its `T`. No kernel has those of
+/// 64 bits, which are for sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the variants are WGSL's own names")]
 pub enum Scalar {
@@ -13,12 +14,32 @@ pub enum Scalar {
     I32,
     F32,
     F16,
+    U64,
+    I64,
+    F64,
 }
 
 impl Scalar {
     /// The size in bytes.
     pub fn size(self) -> u32 {
-        if self == Self::F16 { 2 } else { 4 }
+        match self {
+            Self::F16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
+        }
+    }
+
+    /// Whether it is a floating-point number.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+
+    fn widened(self) -> Self {
+        match self {
+            Self::U32 | Self::U64 => Self::U64,
+            Self::I32 | Self::I64 => Self::I64,
+            Self::F16 | Self::F32 | Self::F64 => Self::F64,
+        }
     }
 }
 
@@ -126,16 +147,73 @@ impl Type {
             },
         }
     }
+
+    /// The offset and the type of the member at `path`, such as `a.b`. The empty path is the whole.
+    pub fn member(&self, path: &str) -> Option<(u32, &Self)> {
+        path.split_terminator('.').try_fold((0, self), |(offset, ty), name| {
+            let Self::Struct { members, .. } = ty else { return None };
+            let member = members.iter().find(|member| member.name == name)?;
+            Some((offset + member.offset, &member.ty))
+        })
+    }
+
+    /// Calls `visit` with the offset and the type of each number, in order.
+    pub fn for_each_scalar(&self, runtime_len: u64, visit: &mut impl FnMut(u64, Scalar)) {
+        self.scalars_at(0, runtime_len, visit);
+    }
+
+    fn scalars_at(&self, start: u64, runtime_len: u64, visit: &mut impl FnMut(u64, Scalar)) {
+        let mut vector = |scalar: Scalar, first: u32, len: u32| {
+            (first..first + len)
+                .for_each(|at| visit(start + u64::from(at * scalar.size()), scalar));
+        };
+        match *self {
+            Self::Scalar(scalar) => vector(scalar, 0, 1),
+            Self::Vector { scalar, len } => vector(scalar, 0, len),
+            Self::Matrix { scalar, columns, rows } => {
+                (0..columns).for_each(|at| vector(scalar, at * rows.next_power_of_two(), rows));
+            }
+            Self::Array { ref element, len, stride } => {
+                for at in 0..len.map_or(runtime_len, u64::from) {
+                    element.scalars_at(start + at * u64::from(stride), runtime_len, visit);
+                }
+            }
+            Self::Struct { ref members, .. } => {
+                for Member { offset, ty, .. } in members {
+                    ty.scalars_at(start + u64::from(*offset), runtime_len, visit);
+                }
+            }
+        }
+    }
+
+    /// The same structure with 64 bits in every number.
+    pub fn widened(&self) -> Self {
+        match *self {
+            Self::Scalar(scalar) => Self::Scalar(scalar.widened()),
+            Self::Vector { scalar, len } => Self::Vector { scalar: scalar.widened(), len },
+            Self::Matrix { scalar, columns, rows } => {
+                Self::Matrix { scalar: scalar.widened(), columns, rows }
+            }
+            Self::Array { ref element, len, .. } => {
+                let element = Box::new(element.widened());
+                Self::Array { stride: element.size(0) as u32, element, len }
+            }
+            Self::Struct { ref name, ref members, .. } => {
+                let mut size = 0;
+                let members = members.iter().map(|member| {
+                    let (offset, ty) = (size, member.ty.widened());
+                    size += ty.size(0) as u32;
+                    Member { name: member.name.clone(), offset, ty }
+                });
+                Self::Struct { name: name.clone(), members: members.collect(), size }
+            }
+        }
+    }
 }
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::U32 => "u32",
-            Self::I32 => "i32",
-            Self::F32 => "f32",
-            Self::F16 => "f16",
-        })
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

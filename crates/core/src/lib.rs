@@ -1,11 +1,13 @@
 //! Pitchin's vocabulary, and the arithmetic that every party must agree on. Nothing here does I/O.
 //!
-//! A [`JobSpec`] says what the submitter wants. Admitting its kernel gives a [`Reflection`], and
-//! the two give a [`Plan`]: the job's items and the role of each buffer. The broker leases ranges
-//! of items to devices whose [`Profile`] meets the plan's needs, in the messages of [`wire`].
+//! A [`JobSpec`] says what the submitter wants. Admitting each of its kernels gives a
+//! [`Reflection`], and together they give a [`Plan`]: the job's items and the role of each buffer.
+//! The broker leases ranges of items to devices whose [`Profile`] meets the plan's needs, in the
+//! messages of [`wire`].
 
 pub mod backoff;
 pub mod blob;
+pub mod command;
 pub mod fold;
 pub mod id;
 pub mod job;
@@ -14,11 +16,15 @@ pub mod limits;
 pub mod link;
 pub mod plan;
 pub mod profile;
+pub mod records;
 pub mod reflection;
+pub mod spec;
+pub mod task;
 pub mod text;
+pub mod total;
 pub mod wire;
 
-pub use job::{JobSpec, Program};
 pub use plan::Plan;
 pub use profile::Profile;
 pub use reflection::Reflection;
+pub use spec::{JobSpec, Program};

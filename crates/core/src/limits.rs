@@ -23,6 +23,24 @@ pub const BUFFER_BYTES: u64 = 1 << 40;
 pub const SHAPE_AXES: usize = 32;
 /// The bytes of a buffer with the reduce role, of which every task returns a whole copy.
 pub const REDUCE_BYTES: u64 = 64 * MIB;
+/// The bytes of a job's spec, and of its plan, as they are sent. A worker's brief holds both.
+pub const DESCRIPTION_BYTES: u64 = 2 * MIB;
+/// The buffers of a job.
+pub const BUFFERS: usize = 4096;
+/// The passes of a job, where each round that binds other buffers counts anew.
+pub const PASSES: usize = 4096;
+/// The passes that one item runs, with every round counted.
+pub const LAUNCHES: u64 = 1 << 20;
+/// The items of an each job, few enough that no sum of 32-bit numbers passes 64 bits.
+pub const EACH_VALUES: u64 = 1 << 32;
+/// The bytes of a WASI program.
+pub const MODULE_BYTES: u64 = 64 * MIB;
+/// The memory of one run of a WASI program, unless the job says otherwise.
+pub const DEFAULT_PROGRAM_MEMORY: u64 = 256 * MIB;
+/// The most that a job may ask for.
+pub const PROGRAM_MEMORY: u64 = 2048 * MIB;
+/// The bytes that are kept of a failed item's standard error.
+pub const STDERR_BYTES: usize = 8 << 10;
 /// The buffers that a kernel declares.
 pub const BINDINGS: usize = 64;
 /// The bytes of workgroup memory that a kernel uses. No device offers more.
@@ -39,6 +57,8 @@ pub const DEVICE_LEASES: usize = 3;
 pub const UNSETTLED_LEASES: usize = 64;
 /// The tasks in one lease.
 pub const LEASE_TASKS: u64 = 1024;
+/// The items in one lease of an each job.
+pub const LEASE_RUNS: u64 = 1 << 16;
 /// The bytes of a name or a reason that a peer sends.
 pub const TEXT_BYTES: usize = 1024;
 /// The running time of one item, unless the job says otherwise.

@@ -20,13 +20,15 @@ pub enum Kind {
     Dsp,
 }
 
-/// The optional parts of WGSL.
+/// What not every device can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Features {
     /// `enable f16;`
     pub f16: bool,
     /// `enable subgroups;`
     pub subgroups: bool,
+    /// WASI programs.
+    pub wasi: bool,
 }
 
 /// Amounts that a device offers, or that a job needs.
@@ -65,6 +67,8 @@ pub struct Profile {
     pub limits: Limits,
     /// The bytes that its owner lends.
     pub memory_bytes: u64,
+    /// The items of an each job that it runs side by side. A GPU is one core.
+    pub cores: u32,
     /// The arithmetic operations a second that its self-test measured.
     pub ops_per_second: f64,
 }
@@ -80,12 +84,39 @@ pub struct Needs {
     pub memory_bytes: u64,
 }
 
+impl Needs {
+    /// What a device must offer to meet these needs and, at another time, the `other`s.
+    pub fn or(self, other: Self) -> Self {
+        let (own, more) = (self.limits, other.limits);
+        Self {
+            features: Features {
+                f16: self.features.f16 || other.features.f16,
+                subgroups: self.features.subgroups || other.features.subgroups,
+                wasi: self.features.wasi || other.features.wasi,
+            },
+            limits: Limits {
+                storage_buffers: own.storage_buffers.max(more.storage_buffers),
+                uniform_buffers: own.uniform_buffers.max(more.uniform_buffers),
+                storage_bytes: own.storage_bytes.max(more.storage_bytes),
+                uniform_bytes: own.uniform_bytes.max(more.uniform_bytes),
+                workgroup_bytes: own.workgroup_bytes.max(more.workgroup_bytes),
+                workgroup_invocations: own.workgroup_invocations.max(more.workgroup_invocations),
+                workgroup_size: [0, 1, 2]
+                    .map(|axis| own.workgroup_size[axis].max(more.workgroup_size[axis])),
+            },
+            memory_bytes: self.memory_bytes.max(other.memory_bytes),
+        }
+    }
+}
+
 /// Why a device cannot run a task.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say what the fields are")]
 pub enum Mismatch {
     #[error("the kernel uses {0}, which the device lacks")]
     Feature(&'static str),
+    #[error("a WASI program runs only on a CPU")]
+    Wasi,
     #[error("the job needs {needed} {what}, and the device allows {offered}")]
     Count { what: &'static str, needed: u64, offered: u64 },
     #[error("the job needs {} {what}, and the device allows {}", Size(*needed), Size(*offered))]
@@ -105,6 +136,9 @@ impl Profile {
             if needed > offered { Err(Mismatch::Bytes { what, needed, offered }) } else { Ok(()) }
         };
         let (need, have) = (&needs.limits, &self.limits);
+        if needs.features.wasi && !self.features.wasi {
+            return Err(Mismatch::Wasi);
+        }
         feature("f16", needs.features.f16, self.features.f16)?;
         feature("subgroups", needs.features.subgroups, self.features.subgroups)?;
         count("storage buffers", need.storage_buffers, have.storage_buffers)?;
@@ -128,11 +162,8 @@ impl fmt::Display for Kind {
 
 impl fmt::Display for Features {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match (self.f16, self.subgroups) {
-            (true, true) => "f16, subgroups",
-            (true, false) => "f16",
-            (false, true) => "subgroups",
-            (false, false) => "none",
-        })
+        let all = [(self.f16, "f16"), (self.subgroups, "subgroups"), (self.wasi, "WASI")];
+        let names: Vec<_> = all.into_iter().filter_map(|(has, name)| has.then_some(name)).collect();
+        if names.is_empty() { f.write_str("none") } else { f.write_str(&names.join(", ")) }
     }
 }

@@ -4,7 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{fold::Fold, id::BufferIndex, layout::Type, profile::Features};
+use crate::{
+    fold::Fold,
+    id::BindingIndex,
+    layout::Type,
+    profile::{Features, Limits, Needs},
+};
 
 /// A line of a kernel's source, counted from 1.
 pub type Line = u32;
@@ -26,6 +31,46 @@ pub struct Reflection {
     pub bindings: Vec<Binding>,
     /// The names of its overrides.
     pub overrides: Vec<String>,
+    /// The lists that it only appends to.
+    pub appends: Vec<Appending>,
+}
+
+impl Reflection {
+    /// What the rewritten kernel needs of a device, whatever its data.
+    pub fn needs(&self) -> Needs {
+        let count = |uniform| {
+            let used = self.bindings.iter().filter(|binding| binding.usage.used);
+            used.filter(|binding| binding.uniform == uniform).count() as u64
+        };
+        let workgroup_size = self.workgroup_size.map(u64::from);
+        let limits = Limits {
+            // The status takes a binding only where every device has one to spare.
+            storage_buffers: count(false),
+            // One more holds the task's parameters.
+            uniform_buffers: count(true) + 1,
+            workgroup_bytes: self.workgroup_bytes,
+            workgroup_invocations: workgroup_size.iter().product(),
+            workgroup_size,
+            ..Limits::default()
+        };
+        Needs { features: self.features, limits, memory_bytes: 0 }
+    }
+}
+
+/// A list that is never read, and is written only at the places that one counter hands out. The
+/// kernel can tell those places from others only by whether they are within the list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Appending {
+    /// The buffer whose rows are the list.
+    pub list: BindingIndex,
+    /// The buffer that holds the counter, which may be the same.
+    pub counter: BindingIndex,
+    /// Where the counter is in it.
+    pub offset: u32,
+    /// The least constant that a place is compared with, as if that were the list's length.
+    pub limit: Option<u32>,
+    /// How copies of the counter's buffer combine, the counter included.
+    pub folds: Vec<Fold>,
 }
 
 /// One buffer that a kernel declares.
@@ -35,6 +80,8 @@ pub struct Binding {
     pub name: String,
     /// Whether it is `var<uniform>` rather than `var<storage>`.
     pub uniform: bool,
+    /// Whether it is declared `read_write`.
+    pub writable: bool,
     /// Its type.
     pub ty: Type,
     /// What the entry point does with it.
@@ -121,8 +168,10 @@ impl fmt::Display for KernelError {
 pub struct Fault {
     /// What was wrong with it.
     pub kind: FaultKind,
-    /// The buffer, unless the access was to a variable.
-    pub buffer: Option<BufferIndex>,
+    /// The pass, by its position in the plan.
+    pub pass: usize,
+    /// The binding, unless the access was to a variable.
+    pub binding: Option<BindingIndex>,
     /// Where it stands in the kernel.
     pub line: Line,
 }
@@ -146,4 +195,6 @@ pub enum FaultKind {
     StrayWritten,
     /// A read outside the task's rows, from a buffer that nothing writes.
     StrayRead,
+    /// The places of a list that were written are not just those that its counter handed out.
+    Gaps,
 }

@@ -23,6 +23,11 @@ pub fn names<T: Display>(names: impl IntoIterator<Item = T>) -> String {
     if quoted.is_empty() { "none".into() } else { quoted.join(", ") }
 }
 
+/// Takes `NAME[.FIELD]` apart. The field may be a path such as `a.b`, and is empty for the whole.
+pub fn name_and_field(target: &str) -> (&str, &str) {
+    target.split_once('.').unwrap_or((target, ""))
+}
+
 /// Makes a stranger's text one line of bounded length.
 pub fn one_line(text: &str) -> String {
     text[..text.floor_char_boundary(TEXT_BYTES)].replace(char::is_control, " ")

@@ -12,16 +12,17 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     JobSpec, Plan, Profile, Program,
-    blob::{Blob, Slice},
+    blob::{Blob, Digest, Slice},
     id::{DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
-    job::Status,
+    job::{Listing, Ready, Standing, Status},
     link::Token,
     plan::{self, Items},
     reflection::Fault,
+    task::Tally,
 };
 
 /// Changes whenever a message does. Peers of different versions refuse each other.
-pub const VERSION: u16 = 1;
+pub const VERSION: u16 = 2;
 
 /// How often a broker sends something to a peer that it has nothing to tell.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -106,11 +107,19 @@ impl Lease {
         plan::chunks(self.items.clone(), self.task_size)
     }
 
-    /// The device memory that its tasks take together, apart from the shared buffers of `plan`.
+    /// The items of its first task, than which none has more.
+    pub fn first_task(&self) -> Items {
+        self.tasks().next().unwrap_or(0..0)
+    }
+
+    /// The device memory that its tasks take together, apart from what all tasks of `plan` share.
     pub fn memory_bytes(&self, plan: &Plan) -> u64 {
-        let size = self.task_size.max(1);
-        let tasks = self.items.end.saturating_sub(self.items.start).div_ceil(size);
-        plan.needs(size).memory_bytes.saturating_sub(plan.shared_bytes()).saturating_mul(tasks)
+        let own = |items| plan.needs(items).memory_bytes.saturating_sub(plan.shared_bytes());
+        if plan.is_each() {
+            return own(&self.items);
+        }
+        let tasks = self.items.end.saturating_sub(self.items.start).div_ceil(self.task_size.max(1));
+        own(&self.first_task()).saturating_mul(tasks)
     }
 }
 
@@ -119,17 +128,22 @@ impl Lease {
 pub struct Brief {
     /// The plan's name.
     pub id: PlanId,
-    /// The kernel, which the worker admits and rewrites by itself.
-    pub program: Program,
+    /// What people call the job.
+    pub name: String,
+    /// The kernels, which the worker admits and rewrites by itself.
+    pub kernels: Vec<Program>,
     /// The plan.
     pub plan: Plan,
-    /// The longest that a lease may run.
+    /// The longest that one item may run.
     pub timeout: Duration,
 }
 
 /// One step in a worker's answer to a lease.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Delivery {
+    /// Comes first for each task of a plan that [streams](Plan::streams), with the size of what
+    /// follows of each returned buffer. One of no items ends the lease, and nothing follows it.
+    Manifest(Tally, Vec<u64>),
     /// The next bytes of the current task's result. Returned buffers follow one another in order.
     Part(Blob),
     /// The current task is over, and the next becomes current. A fault other than a dropped write
@@ -155,6 +169,8 @@ pub enum Abandonment {
     Failed(String),
     /// It ran for longer than the job's timeout.
     TimedOut,
+    /// Its list overflowed, which that of a smaller task may not.
+    Crowded,
 }
 
 /// What a worker tells a broker.
@@ -208,10 +224,28 @@ pub enum FromSubmitter {
     /// The blob of the job's inputs that begins at this position in [`Plan::uploads`]. Answered
     /// with [`ToSubmitter::Uploaded`], also if the broker had it already.
     Upload(JobId, u64, Blob),
-    /// Asks for output. Each download is answered, in order, with one [`ToSubmitter::Data`].
-    Download(JobId, Slice),
+    /// Asks for output that is [`Ready`]. Each download is answered, in order, with one
+    /// [`ToSubmitter::Data`]. A [folded](crate::plan::Buffer::is_folded) buffer of a snapshot is
+    /// asked for with that snapshot's number of items.
+    Download(JobId, Slice, Option<u64>),
     /// Ends the job, and follows it.
     Cancel(JobId),
+    /// Follows the job, starting with its status as it is now.
+    Follow(JobId),
+    /// Answered with [`ToSubmitter::Plan`].
+    Describe(JobId),
+    /// Makes ready what an unfinished job has so far. Answered with [`ToSubmitter::Snapshot`], or
+    /// with the job's last status if it has ended.
+    Snapshot(JobId),
+    /// Answered with [`ToSubmitter::Standings`].
+    Explain(JobId),
+    /// Answered with [`ToSubmitter::Jobs`].
+    List,
+    /// Looks for jobs whose [spec](JobSpec::digest) is this. Answered with [`ToSubmitter::Found`].
+    Find(Digest),
+    /// The job's results are safe with the submitter, so it is no longer to be found. Answered with
+    /// [`ToSubmitter::Collected`].
+    Collected(JobId),
 }
 
 /// What a broker tells a submitter.
@@ -225,6 +259,19 @@ pub enum ToSubmitter {
     Output(JobId, Slice, Bytes),
     /// Answers a download.
     Data(Bytes),
+    /// A job's name and its plan.
+    Plan(String, Box<Plan>),
+    /// What a snapshot has made ready.
+    Snapshot(JobId, Ready),
+    /// Where each connected device stands with a job.
+    Standings(Vec<Standing>),
+    /// The newest jobs, newest first.
+    Jobs(Vec<Listing>),
+    /// The jobs that can be resumed, each with the digest of its inputs' blobs: those whose inputs
+    /// have all arrived, and that are running, or are done and not collected.
+    Found(Vec<(JobId, Digest)>),
+    /// The job counts as collected.
+    Collected(JobId),
     /// The connection is alive.
     Heartbeat,
     /// The broker is closing the connection.
@@ -247,9 +294,14 @@ pub fn encode(message: &impl Serialize) -> Bytes {
     encode_after(Vec::new(), message).into()
 }
 
+/// The bytes that a message takes.
+pub fn encoded_size(message: &impl Serialize) -> usize {
+    postcard::experimental::serialized_size(message).unwrap_or_default()
+}
+
 /// Encodes a message at the end of `prefix`.
 pub fn encode_after(mut prefix: Vec<u8>, message: &impl Serialize) -> Vec<u8> {
-    prefix.reserve_exact(postcard::experimental::serialized_size(message).unwrap_or_default());
+    prefix.reserve_exact(encoded_size(message));
     postcard::to_io(message, prefix).expect("messages have no part that postcard cannot encode")
 }
 

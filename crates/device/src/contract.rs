@@ -8,6 +8,8 @@ use futures::future::LocalBoxFuture;
 use pitchin_core::Profile;
 use pitchin_kernel::{Rewritten, Target};
 
+use crate::cpu::Cpu;
+
 /// A processor that runs rewritten kernels. Dropping a buffer or a program frees it.
 pub trait Device: 'static {
     /// A compiled kernel.
@@ -32,12 +34,8 @@ pub trait Device: 'static {
         kernel: &Rewritten,
     ) -> impl Future<Output = Result<Self::Program, DeviceError>>;
 
-    /// Allocates a buffer of zeroes.
-    fn allocate(
-        &mut self,
-        kind: BufferKind,
-        bytes: u64,
-    ) -> impl Future<Output = Result<Self::Buffer, DeviceError>>;
+    /// Allocates a buffer of zeroes, which can be bound both as storage and as a uniform.
+    fn allocate(&mut self, bytes: u64) -> impl Future<Output = Result<Self::Buffer, DeviceError>>;
 
     /// Queues work. Submissions that are pending together share no buffer that a kernel writes.
     /// A panic counts as possibly submitted.
@@ -48,15 +46,11 @@ pub trait Device: 'static {
 
     /// Frees whatever it keeps of earlier submissions to make later ones quicker.
     fn trim(&mut self) {}
-}
 
-/// How a buffer is bound.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BufferKind {
-    /// As `var<uniform>`.
-    Uniform,
-    /// As `var<storage>`.
-    Storage,
+    /// The cores on which it runs WASI programs, if its profile says that it does.
+    fn as_cpu(&mut self) -> Option<&mut Cpu> {
+        None
+    }
 }
 
 /// Bytes of a buffer. Both ends are multiples of four.
@@ -85,8 +79,8 @@ pub struct Dispatch<'a, D: Device + ?Sized> {
     /// The workgroups on each axis.
     pub workgroups: [u32; 3],
     /// The dispatches of a strand run in order, and strands in any. Strands are numbered from zero,
-    /// and bind the same buffers. Each has its own part of those that are not shared, after the
-    /// part of the strand before.
+    /// and listed in order. Each has its own part of the buffers that kernels write, after the part
+    /// of the strand before.
     pub strand: usize,
 }
 
@@ -96,12 +90,16 @@ pub struct Submission<'a, D: Device + ?Sized> {
     pub job: u64,
     /// The cores that the budget allows it.
     pub cores: usize,
+    /// The regions that no kernel writes, and that the job's later submissions will bind again.
+    pub shared: Vec<Region<'a, D>>,
     /// Regions to fill with these bytes.
     pub writes: Vec<(Region<'a, D>, Bytes)>,
     /// Other regions to fill with zeroes.
     pub clears: Vec<Region<'a, D>>,
-    /// Kernels to run.
+    /// Kernels that may be run.
     pub dispatches: Vec<Dispatch<'a, D>>,
+    /// The positions of those to run, in order. One may come many times.
+    pub sequence: &'a [usize],
     /// Regions to read back. What kernels wrote need not be kept otherwise.
     pub reads: Vec<Region<'a, D>>,
 }

@@ -13,9 +13,8 @@ mod self_test;
 use crate::contract::PIECES_PER_CORE;
 pub use crate::{
     contract::{
-        BufferKind, Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region,
-        Submission,
+        Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region, Submission,
     },
-    run::{Batch, Finished, Job, RunError, Runner, TaskResult},
+    run::{Batch, Finished, Job, ProgramJob, RunError, Runner, Runs},
     self_test::SelfTestError,
 };

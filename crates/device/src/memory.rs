@@ -6,7 +6,7 @@ use std::{cell::Cell, rc::Rc};
 
 use pitchin_core::text::Size;
 
-use crate::{BufferKind, Device, DeviceError};
+use crate::{Device, DeviceError, Region};
 
 /// The bytes that are not yet charged.
 #[derive(Debug)]
@@ -27,18 +27,20 @@ pub struct OverBudget {
     free: u64,
 }
 
-/// A buffer to allocate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Request {
-    pub(crate) kind: BufferKind,
-    pub(crate) bytes: u64,
-}
-
 /// A buffer that is charged to a budget for as long as it lives.
 pub(crate) struct Allocation<D: Device> {
     pub(crate) buffer: D::Buffer,
-    pub(crate) request: Request,
-    _charge: Charge,
+    charge: Charge,
+}
+
+impl<D: Device> Allocation<D> {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.charge.bytes
+    }
+
+    pub(crate) fn whole(&self) -> Region<'_, D> {
+        Region { buffer: &self.buffer, bytes: 0..self.bytes() }
+    }
 }
 
 impl Budget {
@@ -58,18 +60,18 @@ impl Budget {
 }
 
 impl Charge {
-    /// Allocates all of `requests` or none, and moves their bytes from this charge to them.
+    /// Allocates buffers of all these `sizes` or none, and moves their bytes from this charge to them.
     pub(crate) async fn commit<D: Device>(
         &mut self,
         device: &mut D,
-        requests: &[Request],
+        sizes: &[u64],
     ) -> Result<Vec<Allocation<D>>, DeviceError> {
         let mut allocations = Vec::new();
-        for &request in requests {
-            let buffer = device.allocate(request.kind, request.bytes).await?;
-            self.bytes -= request.bytes;
-            let charge = Self { budget: self.budget.clone(), bytes: request.bytes };
-            allocations.push(Allocation { buffer, request, _charge: charge });
+        for &bytes in sizes {
+            let buffer = device.allocate(bytes).await?;
+            self.bytes -= bytes;
+            allocations
+                .push(Allocation { buffer, charge: Self { budget: self.budget.clone(), bytes } });
         }
         Ok(allocations)
     }
@@ -81,7 +83,7 @@ impl Drop for Charge {
     }
 }
 
-/// The bytes of all `requests`.
-pub(crate) fn total(requests: &[Request]) -> u64 {
-    requests.iter().fold(0, |sum, request| sum.saturating_add(request.bytes))
+/// The sum of `sizes`, or more than any budget.
+pub(crate) fn total(sizes: &[u64]) -> u64 {
+    sizes.iter().copied().fold(0, u64::saturating_add)
 }

@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use pitchin_core::{
-    JobSpec, Plan, Program, job::BufferSpec, limits::DEFAULT_TIMEOUT, reflection::KernelError,
+    JobSpec, Plan, Program, reflection::KernelError, spec::BufferSpec, task::TaskResult,
 };
 use pitchin_kernel::Kernel;
 use web_time::Instant;
 
-use crate::{Device, RunError, Runner, TaskResult};
+use crate::{Device, RunError, Runner};
 
 const WORKGROUP: u64 = 64;
 /// The arithmetic in one round of the kernel's loop.
@@ -44,7 +44,7 @@ impl<D: Device> Runner<D> {
         let program = Program { name: "self-test".into(), source, ..Program::default() };
         let kernel = Kernel::admit(&program).map_err(RunError::from)?;
         let plan = Arc::new(plan(program.clone(), &kernel).map_err(RunError::from)?);
-        let job = self.load(&program, plan).await?;
+        let job = self.load(&[program], plan).await?;
 
         // Runs `workgroups` from the middle of the grid, and says how long that took if it was right.
         let mut trial = async |workgroups: u64, rounds: u32| -> Result<_, RunError> {
@@ -77,17 +77,14 @@ impl<D: Device> Runner<D> {
 }
 
 fn plan(program: Program, kernel: &Kernel) -> Result<Plan, KernelError> {
-    let buffer =
-        |name: &str, input| (name.into(), BufferSpec { shape: None, input, output: !input });
-    let spec = JobSpec {
-        program,
-        grid: Some(vec![(1 + MOST_WORKGROUPS) * WORKGROUP]),
-        buffers: [buffer("rounds", true), buffer("outcomes", false), buffer("invocations", false)]
-            .into(),
-        task_size: None,
-        timeout: DEFAULT_TIMEOUT,
+    let buffer = |name: &str, input| {
+        (name.into(), BufferSpec { input, output: !input, ..Default::default() })
     };
-    Plan::new(&spec, kernel.reflection()).map_err(|error| KernelError::new(error.to_string()))
+    let buffers = [buffer("rounds", true), buffer("outcomes", false), buffer("invocations", false)];
+    let spec =
+        JobSpec::dispatch(program, Some(vec![(1 + MOST_WORKGROUPS) * WORKGROUP]), buffers.into());
+    let plan = Plan::new(&spec, std::slice::from_ref(kernel.reflection()));
+    plan.map_err(|error| KernelError::new(error.to_string()))
 }
 
 /// What the invocation `id` holds after its loop.

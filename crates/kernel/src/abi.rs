@@ -3,7 +3,7 @@
 
 use pitchin_core::{
     Plan,
-    id::BufferIndex,
+    id::BindingIndex,
     limits,
     plan::{ALIGNMENT, Items},
 };
@@ -21,26 +21,14 @@ pub struct Slot {
     pub content: Content,
     /// How it is declared.
     pub access: Access,
-    /// What becomes of its bytes.
-    pub flow: Flow,
-}
-
-/// What becomes of a slot's bytes, however it is declared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// Every task of the job reads the same ones.
-    Shared,
-    /// They are the task's own, and it only reads them.
-    Read,
-    /// They are the task's own, and it writes them.
-    Written,
 }
 
 /// What is bound to a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// The task's part of a buffer. The [status host](Plan::status_host) has the status in front.
-    Buffer(BufferIndex),
+    /// The task's part of the buffer behind one of the author's bindings. That of the
+    /// [status host](pitchin_core::plan::Pass::status_host) has the status in front.
+    Buffer(BindingIndex),
     /// The dispatch's [parameters](Dispatch::parameters).
     Parameters,
     /// The task's [`Status`], which starts as zeroes.
@@ -72,14 +60,14 @@ impl Content {
 /// One `vec4<u32>` of a dispatch's parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Parameter {
-    /// The id, in the whole job, of the dispatch's first workgroup.
+    /// The id, in the whole job, of the dispatch's first workgroup; and then its pass's tag.
     Origin,
     /// The whole job's `num_workgroups`.
     Workgroups,
     /// The id of the grid's last invocation. Unlike the grid's size, it always fits.
     LastInvocation,
-    /// A buffer's [`Extent`]s.
-    Buffer(BufferIndex),
+    /// A binding's [`Extent`]s.
+    Buffer(BindingIndex),
 }
 
 /// The components of a buffer's parameter.
@@ -94,6 +82,9 @@ pub(crate) enum Extent {
 }
 
 impl Parameter {
+    /// The component of [`Self::Origin`] that holds the bits which say a fault's pass.
+    pub(crate) const TAG: u32 = 3;
+
     pub(crate) fn position(self) -> u32 {
         match self {
             Self::Origin => 0,
@@ -113,29 +104,44 @@ pub struct Dispatch {
     pub parameters: Vec<u8>,
 }
 
-/// The dispatches that make up the task for `items`. There are several if it is too wide for one.
-pub fn dispatches<'a>(plan: &'a Plan, items: &'a Items) -> impl Iterator<Item = Dispatch> + 'a {
-    let ranges = plan.workgroups_of(items);
+/// The dispatches that make up one pass of the task for `items`. There are several if it is too
+/// wide for one.
+pub fn dispatches<'a>(
+    plan: &'a Plan,
+    position: usize,
+    items: &'a Items,
+) -> impl Iterator<Item = Dispatch> + 'a {
+    let pass = &plan.passes[position];
+    let ranges = pass.workgroups_of(items, plan.items);
     let starts = ranges.clone().map(|range| range.step_by(DISPATCH_WORKGROUPS as usize));
     let [xs, ys, zs] = starts;
     let planes = zs.flat_map(move |z| ys.clone().map(move |y| (y, z)));
-    planes.flat_map(move |(y, z)| xs.clone().map(move |x| [x, y, z])).map(move |origin| {
-        let whole_job = [origin, plan.workgroups(), plan.grid.map(|len| len.saturating_sub(1))];
-        let buffers = plan.buffers.iter().map(|buffer| {
-            let rows = buffer.rows_of(items);
-            [rows.start, rows.end - rows.start, buffer.rows.len]
-        });
-        let words = whole_job.into_iter().chain(buffers).flat_map(|[x, y, z]| [x, y, z, 0]);
-        let bytes = words.flat_map(|word| u32::try_from(word).unwrap_or(u32::MAX).to_le_bytes());
-        let count = |axis: usize| (ranges[axis].end - origin[axis]).min(DISPATCH_WORKGROUPS) as u32;
-        Dispatch { workgroups: [0, 1, 2].map(count), parameters: bytes.collect() }
-    })
+    planes.flat_map(move |(y, z)| xs.clone().map(move |x| [x, y, z])).map(
+        move |origin @ [x, y, z]| {
+            let tag = (!(position as u32) & Status::PASS_MASK) << Status::PASS_SHIFT;
+            let extents = pass.views.iter().map(|view| {
+                view.map_or([0; 3], |view| {
+                    let rows = view.rows_of(&plan.buffers[view.buffer], items);
+                    [rows.start, rows.end - rows.start, view.rows.len]
+                })
+            });
+            let whole_job = [pass.workgroups(), pass.grid.map(|len| len.saturating_sub(1))];
+            let rest = whole_job.into_iter().chain(extents).flat_map(|[x, y, z]| [x, y, z, 0]);
+            let words = [x, y, z, tag.into()].into_iter().chain(rest);
+            let bytes =
+                words.flat_map(|word| u32::try_from(word).unwrap_or(u32::MAX).to_le_bytes());
+            let count =
+                |axis: usize| (ranges[axis].end - origin[axis]).min(DISPATCH_WORKGROUPS) as u32;
+            Dispatch { workgroups: [0, 1, 2].map(count), parameters: bytes.collect() }
+        },
+    )
 }
 
 /// What a task's dispatches leave behind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Status {
-    /// The gravest fault, which [`Rewritten::fault`](crate::Rewritten::fault) explains, or zero.
+    /// The gravest fault, which [its pass's](Self::pass) kernel [explains](crate::Rewritten::fault),
+    /// or zero. From the top, its bits are its kind, its pass counted downwards, and which it is.
     pub fault: u32,
     /// How many dispatches reached their last workgroup. A device can report success for work
     /// that it never did, so the host compares this with the number that it submitted.
@@ -147,6 +153,19 @@ impl Status {
     pub const BYTES: u64 = ALIGNMENT;
     pub(crate) const FAULT_WORD: u32 = 0;
     pub(crate) const MARKS_WORD: u32 = 1;
+    pub(crate) const KIND_SHIFT: u32 = 29;
+    pub(crate) const PASS_SHIFT: u32 = Self::KIND_SHIFT - limits::PASSES.ilog2();
+    const PASS_MASK: u32 = limits::PASSES as u32 - 1;
+
+    /// The position of the pass that met the fault, if there is one.
+    pub fn pass(self) -> Option<usize> {
+        (self.fault != 0).then_some((!self.fault >> Self::PASS_SHIFT & Self::PASS_MASK) as usize)
+    }
+
+    /// The status of the dispatches of both.
+    pub fn and(self, other: Self) -> Self {
+        Self { fault: self.fault.max(other.fault), marks: self.marks.wrapping_add(other.marks) }
+    }
 
     /// Reads the status at the front of `bytes`.
     pub fn read(bytes: &[u8]) -> Self {

@@ -49,7 +49,7 @@ impl Kernel {
         &self.reflection
     }
 
-    /// Rewrites the kernel for the tasks of any plan of one variant.
+    /// Rewrites the kernel for any pass of one variant.
     pub fn rewrite(&self, variant: &Variant, target: Target) -> Result<Rewritten, KernelError> {
         rewrite::rewrite(self, variant, target)
     }

@@ -2,6 +2,8 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod shell;
+
 use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};
 use js_sys::Function;
 use pitchin_core::{Profile, id::WorkerId, link::Link, profile::Kind};

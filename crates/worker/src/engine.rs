@@ -11,19 +11,21 @@ use bytes::Bytes;
 use futures::{
     FutureExt, Stream, StreamExt,
     future::LocalBoxFuture,
-    stream::{FusedStream, FuturesOrdered},
+    stream::{FusedStream, FuturesOrdered, FuturesUnordered},
 };
 use pitchin_core::{
     Profile,
-    blob::{self, Blob},
     id::{BufferIndex, LeaseId, PlanId},
-    limits::BLOB_BYTES,
-    reflection::Fault,
+    task::TaskResult,
     text,
     wire::{Abandonment, Brief, Delivery, Lease},
 };
-use pitchin_device::{Batch, Device, DeviceError, Finished, Job, RunError, Runner, TaskResult};
+use pitchin_device::{
+    Batch, Device, DeviceError, Finished, Job, ProgramJob, RunError, Runner, Runs, cpu::Stop,
+};
 use serde::{Deserialize, Serialize};
+
+use crate::answer;
 
 /// What a worker tells an engine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,7 +36,7 @@ pub enum Command {
     Unload(PlanId),
     /// Get ready for the input of a lease on a loaded plan.
     Open(Lease),
-    /// Free a lease that is open and will not be run.
+    /// Free a lease that is open, or end one that is running if its device can.
     Close(LeaseId),
     /// Take input.
     Data {
@@ -86,24 +88,39 @@ pub async fn run<D: Device>(
         let mut runner = Runner::new(device.map_err(|error| error.to_string())?, memory_bytes);
         runner.self_test().await.map_err(|error| error.to_string())?;
         report(Report::Ready(runner.profile().clone()));
-        let (jobs, open, queued, running) = Default::default();
-        let engine = Engine { runner, jobs, open, queued, running, report: &mut report };
+        let (jobs, open, queued, batches, programs, stops) = Default::default();
+        let report = &mut report;
+        let engine = Engine { runner, jobs, open, queued, batches, programs, stops, report };
         engine.obey(commands.fuse()).await.map_err(|error| error.to_string())
     }
     .await;
     report(Report::Stopped(reason));
 }
 
-/// A lease with its input, or why it cannot run.
-type Open<D> = Result<(Rc<Job<D>>, Batch), RunError>;
+enum Loaded<D: Device> {
+    Kernels(Rc<Job<D>>),
+    Program(Rc<ProgramJob>),
+}
+
+/// A lease with its input.
+enum Open<D: Device> {
+    Kernels(Rc<Job<D>>, Batch),
+    Program(Rc<ProgramJob>, Runs),
+    Failed(RunError),
+}
+
+type Results = Result<Vec<TaskResult>, RunError>;
 
 struct Engine<'a, D: Device> {
     runner: Runner<D>,
-    jobs: HashMap<PlanId, Result<Rc<Job<D>>, RunError>>,
-    open: HashMap<LeaseId, Open<D>>,
+    jobs: HashMap<PlanId, Result<Loaded<D>, RunError>>,
+    open: HashMap<LeaseId, (Lease, Open<D>)>,
     /// Leases that wait for those on the device to give back memory.
-    queued: VecDeque<(LeaseId, Open<D>)>,
-    running: FuturesOrdered<LocalBoxFuture<'static, (LeaseId, Finished<D>)>>,
+    queued: VecDeque<(Lease, Open<D>)>,
+    batches: FuturesOrdered<LocalBoxFuture<'static, (Lease, Finished<D>)>>,
+    /// One slow run must not hold up the leases behind it.
+    programs: FuturesUnordered<LocalBoxFuture<'static, (Lease, Results)>>,
+    stops: HashMap<LeaseId, Stop>,
     report: &'a mut dyn FnMut(Report),
 }
 
@@ -114,23 +131,31 @@ impl<D: Device> Engine<'_, D> {
     ) -> Result<Infallible, DeviceError> {
         loop {
             futures::select_biased! {
-                (lease, finished) = self.running.select_next_some() => {
+                (lease, finished) = self.batches.select_next_some() => {
                     let results = self.runner.finish(finished).await;
-                    self.conclude(lease, results)?;
+                    self.conclude(&lease, results)?;
                 }
+                (lease, results) = self.programs.select_next_some() => self.conclude(&lease, results)?,
                 command = commands.next() => {
                     let gone = || DeviceError::Lost("its worker has stopped".into());
-                    self.handle(command.ok_or_else(gone)?).await;
+                    self.handle(command.ok_or_else(gone)?).await?;
                 }
             }
             self.start_queued().await?;
         }
     }
 
-    async fn handle(&mut self, command: Command) {
+    async fn handle(&mut self, command: Command) -> Result<(), DeviceError> {
         match command {
             Command::Load(brief) => {
-                let job = self.runner.load(&brief.program, Arc::new(brief.plan.clone())).await;
+                let mut job = self.load(&brief).await;
+                // Programs take what memory is free, of which the broker knows nothing.
+                while let Err(RunError::OverBudget(_)) = job
+                    && let Some((lease, results)) = self.programs.next().await
+                {
+                    self.conclude(&lease, results)?;
+                    job = self.load(&brief).await;
+                }
                 self.jobs.insert(brief.id, job);
             }
             Command::Unload(plan) => {
@@ -138,97 +163,101 @@ impl<D: Device> Engine<'_, D> {
                 self.runner.trim();
             }
             Command::Open(lease) => {
-                let open = self.jobs[&lease.plan].clone().map(|job| {
-                    let batch = self.runner.batch(&job, &lease.tasks().collect::<Vec<_>>());
-                    (job, batch)
-                });
-                self.open.insert(lease.id, open);
+                let tasks: Vec<_> = lease.tasks().collect();
+                let open = match &self.jobs[&lease.plan] {
+                    Ok(Loaded::Kernels(job)) => {
+                        Open::Kernels(job.clone(), self.runner.batch(job, &tasks))
+                    }
+                    Ok(Loaded::Program(job)) => Open::Program(job.clone(), Runs::new(tasks)),
+                    Err(error) => Open::Failed(error.clone()),
+                };
+                self.open.insert(lease.id, (lease, open));
             }
-            Command::Close(lease) => drop(self.open.remove(&lease)),
+            Command::Close(lease) => {
+                self.open.remove(&lease);
+                self.stops.get(&lease).inspect(|stop| stop.pull());
+            }
             Command::Data { owner: Owner::Shared(plan), buffer, offset, bytes } => {
-                if let Some(Ok(job)) = self.jobs.get(&plan) {
-                    self.runner.share(job, buffer, offset, bytes).await;
+                match self.jobs.get(&plan) {
+                    Some(Ok(Loaded::Kernels(job))) => {
+                        self.runner.share(job, buffer, offset, bytes).await
+                    }
+                    Some(Ok(Loaded::Program(job))) => job.share(buffer, &bytes),
+                    _ => {}
                 }
             }
             Command::Data { owner: Owner::Lease(lease), buffer, offset, bytes } => {
-                if let Some(Ok((_, batch))) = self.open.get_mut(&lease) {
-                    batch.fill(buffer, offset, &bytes);
+                match self.open.get_mut(&lease) {
+                    Some((_, Open::Kernels(_, batch))) => batch.fill(buffer, offset, &bytes),
+                    Some((_, Open::Program(_, runs))) => runs.fill(&bytes),
+                    _ => {}
                 }
             }
-            Command::Run(lease) => self.queued.extend(self.open.remove_entry(&lease)),
+            Command::Run(lease) => self.queued.extend(self.open.remove(&lease)),
+        }
+        Ok(())
+    }
+
+    async fn load(&mut self, brief: &Brief) -> Result<Loaded<D>, RunError> {
+        let plan = Arc::new(brief.plan.clone());
+        match plan.command {
+            Some(_) => self.runner.load_program(plan, brief.timeout).map(Loaded::Program),
+            None => self.runner.load(&brief.kernels, plan).await.map(Loaded::Kernels),
         }
     }
 
     async fn start_queued(&mut self) -> Result<(), DeviceError> {
         while let Some((lease, open)) = self.queued.pop_front() {
-            let error = match open {
-                Err(error) => error,
-                Ok((job, batch)) => match self.runner.start(&job, batch).await {
+            let is_busy = !(self.batches.is_empty() && self.programs.is_empty());
+            match self.start(lease.clone(), open).await {
+                Ok(()) => (self.report)(Report::Started(lease.id)),
+                Err((
+                    RunError::OverBudget(_) | RunError::Device(DeviceError::OutOfMemory),
+                    open,
+                )) if is_busy => {
+                    self.queued.push_front((lease, open));
+                    break;
+                }
+                Err((error, _)) => self.conclude(&lease, Err(error))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a lease on the device, or gives it back.
+    async fn start(&mut self, lease: Lease, open: Open<D>) -> Result<(), (RunError, Open<D>)> {
+        match open {
+            Open::Failed(error) => return Err((error.clone(), Open::Failed(error))),
+            Open::Kernels(job, batch) => match self.runner.start(&job, batch).await {
+                Ok(running) => {
+                    self.batches.push_back(running.map(|done| (lease, done)).boxed_local())
+                }
+                Err((error, batch)) => return Err((error, Open::Kernels(job, batch))),
+            },
+            Open::Program(job, mut runs) => {
+                let stop = self.stops.entry(lease.id).or_default().clone();
+                match self.runner.start_program(&job, &mut runs, stop).await {
                     Ok(running) => {
-                        self.running
-                            .push_back(running.map(move |done| (lease, done)).boxed_local());
-                        (self.report)(Report::Started(lease));
-                        continue;
+                        self.programs.push(running.map(|done| (lease, done)).boxed_local())
                     }
-                    Err((
-                        RunError::OverBudget(_) | RunError::Device(DeviceError::OutOfMemory),
-                        batch,
-                    )) if !self.running.is_empty() => {
-                        self.queued.push_front((lease, Ok((job, batch))));
-                        break;
-                    }
-                    Err((error, _)) => error,
-                },
-            };
-            self.conclude(lease, Err(error))?;
+                    Err(error) => return Err((error, Open::Program(job, runs))),
+                }
+            }
         }
         Ok(())
     }
 
-    fn conclude(
-        &mut self,
-        lease: LeaseId,
-        results: Result<Vec<TaskResult>, RunError>,
-    ) -> Result<(), DeviceError> {
-        let steps = match results {
-            Ok(results) => deliveries(results),
+    fn conclude(&mut self, lease: &Lease, results: Results) -> Result<(), DeviceError> {
+        self.stops.remove(&lease.id);
+        let abandoned = |why| vec![vec![Delivery::Abandoned(why)]];
+        let messages = match results {
+            Ok(results) => answer::messages(lease, results),
             Err(RunError::Device(lost @ DeviceError::Lost(_))) => return Err(lost),
-            Err(error) => {
-                vec![Delivery::Abandoned(Abandonment::Failed(text::one_line(&error.to_string())))]
-            }
+            Err(RunError::Crowded) => abandoned(Abandonment::Crowded),
+            Err(error) => abandoned(Abandonment::Failed(text::one_line(&error.to_string()))),
         };
-        /// More than the encoding adds to a step.
-        const OVERHEAD: u64 = 64;
-        let (mut message, mut bytes) = (Vec::new(), 0);
-        for step in steps {
-            let size = OVERHEAD + if let Delivery::Part(blob) = &step { blob.size() } else { 0 };
-            if bytes + size > BLOB_BYTES + 2 * OVERHEAD {
-                (self.report)(Report::Results(lease, std::mem::take(&mut message)));
-                bytes = 0;
-            }
-            message.push(step);
-            bytes += size;
-        }
-        (self.report)(Report::Results(lease, message));
-        (self.report)(Report::Over(lease));
+        messages.into_iter().for_each(|steps| (self.report)(Report::Results(lease.id, steps)));
+        (self.report)(Report::Over(lease.id));
         Ok(())
     }
-}
-
-/// The answer to a lease, up to the first task whose result is void.
-fn deliveries(results: Vec<TaskResult>) -> Vec<Delivery> {
-    let mut steps = Vec::new();
-    for TaskResult { fault, outputs } in results {
-        if fault.is_some_and(Fault::voids_task) {
-            steps.push(Delivery::Finished(fault));
-            break;
-        }
-        for output in outputs {
-            let parts = blob::pieces(0..output.len() as u64);
-            let parts = parts.map(|part| output.slice(part.start as usize..part.end as usize));
-            steps.extend(parts.map(Blob::new).map(Delivery::Part));
-        }
-        steps.push(Delivery::Finished(fault));
-    }
-    steps
 }

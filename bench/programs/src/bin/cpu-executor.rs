@@ -10,8 +10,8 @@ use bytes::Bytes;
 use pitchin_core::{
     JobSpec, Plan, Program,
     fold::Folder,
-    job::BufferSpec,
-    limits::{DEFAULT_TIMEOUT, MIB},
+    limits::MIB,
+    spec::BufferSpec,
     plan::{self, Revision, Role},
     reflection::Fault,
 };
@@ -38,19 +38,19 @@ fn main() -> Result<()> {
         |(index, (binding, bytes))| {
             let shape = binding.ty.runtime_array().map(|rows| vec![bytes / u64::from(rows.stride)]);
             let input = index < inputs.len();
-            (binding.name.clone(), BufferSpec { shape, input, output: !input })
+            (binding.name.clone(), BufferSpec { shape, input, output: !input, ..BufferSpec::default() })
         },
     );
     let (grid, buffers) = (Some(vec![x.parse()?, y.parse()?]), buffers.collect());
-    let spec = JobSpec { program, grid, buffers, task_size: None, timeout: DEFAULT_TIMEOUT };
-    let mut plan = Plan::new(&spec, kernel.reflection())?;
+    let spec = JobSpec::dispatch(program, grid, buffers);
+    let mut plan = Plan::new(&spec, &[kernel.reflection().clone()])?;
 
     let cores = std::thread::available_parallelism()?.get();
     let mut runner = Runner::new(Cpu::new(Host::new()?, cores)?, 4096 * MIB);
     let mut run =
-        |plan: &Plan| futures::executor::block_on(run(&mut runner, &spec.program, plan, &inputs));
+        |plan: &Plan| futures::executor::block_on(run(&mut runner, spec.kernels(), plan, &inputs));
     while let Err(fault) = run(&plan)? {
-        ensure!(plan.revise("", fault) == Revision::Continue, "the job cannot be cut: {fault:?}");
+        ensure!(plan.revise(spec.kernels(), fault) == Revision::Continue, "the job cannot be cut: {fault:?}");
     }
     let start = Instant::now();
     let Ok(parts) = run(&plan)? else { bail!("the second run met a fault that the first did not") };
@@ -61,17 +61,17 @@ fn main() -> Result<()> {
 /// The output in parts, or the fault that calls for another plan.
 async fn run(
     runner: &mut Runner<Cpu>,
-    program: &Program,
+    kernels: &[Program],
     plan: &Plan,
     inputs: &[Bytes],
 ) -> Result<Result<Vec<Bytes>, Fault>> {
-    let job = runner.load(program, Arc::new(plan.clone())).await?;
+    let job = runner.load(kernels, Arc::new(plan.clone())).await?;
     for (index, input) in inputs.iter().enumerate() {
         runner.share(&job, index, 0, input.clone()).await;
     }
-    let size = TASK_BYTES / (plan.task_bytes(1) - plan.task_bytes(0)).max(1);
+    let size = TASK_BYTES / (plan.task_bytes(&(0..1)) - plan.task_bytes(&(0..0))).max(1);
     let (mut tasks, mut running, mut parts) =
-        (plan::chunks(0..plan.items(), size), VecDeque::new(), Vec::new());
+        (plan::chunks(0..plan.items, size), VecDeque::new(), Vec::new());
     loop {
         // Like a worker, it has a second task queued behind the first.
         for task in tasks.by_ref().take(2 - running.len()) {

@@ -12,10 +12,9 @@ use std::{
 };
 
 use pitchin_core::{
-    JobSpec, Reflection,
-    blob::{Blob, Slice},
+    Reflection,
     id::JobId,
-    wire::{FromWorker, Refusal},
+    wire::{FromSubmitter, FromWorker, Refusal},
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -37,13 +36,11 @@ const INPUTS_AT_ONCE: usize = 16;
 /// The messages that may wait for one peer.
 const OUTBOX: usize = 16_384;
 
-/// A peer's message, with its kernel admitted if it has one.
+/// A peer's message.
 pub(super) enum Request {
     Worker(FromWorker),
-    Submit(JobId, Box<JobSpec>, Box<Reflection>),
-    Upload(JobId, u64, Blob),
-    Download(JobId, Slice),
-    Cancel(JobId),
+    /// With the reflection of each kernel that it submits.
+    Submitter(FromSubmitter, Vec<Reflection>),
 }
 
 type Outbox = mpsc::Sender<Result<Outgoing, Refusal>>;
@@ -187,14 +184,9 @@ impl Hub {
                 let broker = &mut self.broker;
                 let verdict = match request {
                     Request::Worker(message) => broker.handle_worker(peer, message, now),
-                    Request::Submit(job, spec, kernel) => {
-                        broker.handle_submit(peer, job, spec, &kernel, now)
+                    Request::Submitter(message, kernels) => {
+                        broker.handle_submitter(peer, message, &kernels, now)
                     }
-                    Request::Upload(job, position, blob) => {
-                        broker.handle_upload(peer, job, position, blob, now)
-                    }
-                    Request::Download(job, slice) => broker.handle_download(peer, job, slice),
-                    Request::Cancel(job) => broker.handle_cancel(peer, job, now),
                 };
                 if let Err(refusal) = verdict {
                     _ = self.outboxes[&peer].try_send(Err(refusal));

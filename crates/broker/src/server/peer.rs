@@ -10,7 +10,7 @@ use futures::{
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use pitchin_core::{
-    limits::MESSAGE_BYTES,
+    limits::{MESSAGE_BYTES, PASSES},
     text::Size,
     wire::{
         self, Cause, FromSubmitter, Greeting, HEARTBEAT, Hello, Purpose, Refusal, ToSubmitter,
@@ -115,17 +115,19 @@ async fn read(
         let size = bytes.len();
         let request = match purpose {
             Purpose::Work => Request::Worker(decode(bytes).await?),
-            Purpose::Submit => match decode(bytes).await? {
-                FromSubmitter::Submit(job, spec) => {
-                    let admitted = (shared.admit)(spec.program.clone()).await;
-                    let admitted = admitted.map_err(|error| error.render(&spec.program.name));
-                    let kernel = Box::new(admitted.map_err(|error| Cause::Input.because(error))?);
-                    Request::Submit(job, spec, kernel)
+            Purpose::Submit => {
+                let (message, mut kernels) = (decode(bytes).await?, Vec::new());
+                if let FromSubmitter::Submit(_, spec) = &message {
+                    for program in spec.kernels().iter().take(PASSES) {
+                        let admitted = (shared.admit)(program.clone()).await;
+                        kernels.push(
+                            admitted
+                                .map_err(|it| Cause::Input.because(it.render(&program.name)))?,
+                        );
+                    }
                 }
-                FromSubmitter::Upload(job, position, blob) => Request::Upload(job, position, blob),
-                FromSubmitter::Download(job, slice) => Request::Download(job, slice),
-                FromSubmitter::Cancel(job) => Request::Cancel(job),
-            },
+                Request::Submitter(message, kernels)
+            }
         };
         session.request(request, size).await;
     }
@@ -174,6 +176,12 @@ async fn encode(outgoing: Outgoing, purpose: Purpose, shared: &Arc<Shared>) -> R
     let (job, tensor, slice) = match outgoing {
         Outgoing::Worker(message) => return Ok(wire::encode(&message)),
         Outgoing::Submitter(message) => return Ok(wire::encode(&message)),
+        Outgoing::Plan(job, name) => {
+            let shared = shared.clone();
+            let read =
+                move || shared.reader.plan(job).map_err(|it| Some(Cause::Storage.because(it)));
+            return Ok(wire::encode(&ToSubmitter::Plan(name, aside(false, read).await?.into())));
+        }
         Outgoing::Data(job, tensor, slice) => (job, tensor, slice),
     };
     let shared = shared.clone();

@@ -11,16 +11,17 @@ use pitchin_core::{
     Plan, Profile,
     blob::Slice,
     id::{BufferIndex, JobId, PlanId},
-    job::{Contribution, Phase, Status},
-    limits::{LEASE_TASKS, MIB, SMALL_BYTES},
-    plan::Items,
+    job::{Contribution, Phase, Ready, Status},
+    limits::{LEASE_RUNS, LEASE_TASKS, MIB, SMALL_BYTES},
+    plan::{Items, Role},
     profile::{Mismatch, Needs},
+    task::Tally,
     wire::Brief,
 };
 use rangemap::RangeSet;
 
 use super::{PeerId, blame::Blame, items::ItemSet, pace::Paces, pool::DeviceKey};
-use crate::record::{Contributor, Unfinished};
+use crate::record::{Contributor, Fingerprint, Unfinished};
 
 /// The rows of one lease, in bytes, unless a single task has more.
 const LEASE_BYTES: u64 = 8 * MIB;
@@ -51,7 +52,11 @@ pub(super) struct Job {
     /// Its place in line. Older jobs go first.
     pub(super) turn: u64,
     pub(super) brief: Arc<Brief>,
+    /// That of its inputs counts the blobs that have arrived.
+    pub(super) fingerprint: Fingerprint,
     task_size: Option<u64>,
+    /// The most items in a task, once one has overflowed its list.
+    pub(super) largest_task: u64,
     /// What its smallest task needs of a device.
     needs: Needs,
     pub(super) stage: Stage,
@@ -67,6 +72,13 @@ pub(super) struct Job {
     /// Items of leases that timed out. They are leased one at a time, to find the culprit.
     pub(super) suspect: RangeSet<u64>,
     done: ItemSet,
+    /// The entries that those have appended since the broker started.
+    entries: u64,
+    /// The first item without a result, when the store was last told to put results in order.
+    advanced_to: Option<u64>,
+    /// What the store has put in order, and what its last snapshot held.
+    pub(super) ready: Ready,
+    pub(super) snapshot: Ready,
     pub(super) tasks: u64,
     pub(super) contributions: BTreeMap<Contributor, Contribution>,
     pub(super) paces: Paces,
@@ -80,13 +92,27 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(stored: Unfinished, turn: u64, now: Instant) -> Self {
-        let Unfinished { id, spec, plan, revision, uploaded, done, tasks, contributions } = stored;
-        let (id, pending) = (PlanId { job: id, revision }, done.gaps(&(0..plan.items())).collect());
+        let Unfinished {
+            id,
+            spec,
+            plan,
+            revision,
+            uploaded,
+            inputs,
+            done,
+            ready,
+            tasks,
+            contributions,
+        } = stored;
+        let (id, pending) = (PlanId { job: id, revision }, done.gaps(&(0..plan.items)).collect());
+        let (name, kernels) = (spec.name.clone(), spec.kernels().into());
         Self {
             turn,
-            needs: plan.needs(spec.task_size.unwrap_or(1)),
-            brief: Arc::new(Brief { id, program: spec.program, plan, timeout: spec.timeout }),
+            needs: plan.least_needs(spec.task_size.unwrap_or(1)),
+            brief: Arc::new(Brief { id, name, kernels, plan, timeout: spec.timeout }),
+            fingerprint: Fingerprint { spec: spec.digest(), inputs },
             task_size: spec.task_size,
+            largest_task: u64::MAX,
             stage: Stage::Uploading(now),
             received: uploaded,
             small_inputs: BTreeMap::new(),
@@ -94,6 +120,10 @@ impl Job {
             overdue: ItemSet::default(),
             suspect: RangeSet::new(),
             done: done.into_iter().collect(),
+            entries: 0,
+            advanced_to: None,
+            ready,
+            snapshot: Ready::default(),
             tasks,
             contributions,
             paces: Paces::default(),
@@ -122,12 +152,32 @@ impl Job {
     }
 
     pub(super) fn status(&self, phase: Phase) -> Status {
-        let (items, notices) = (self.plan().items(), self.plan().notices.clone());
-        Status { job: self.id(), items, done: self.done.len(), notices, phase }
+        let (items, notices) = (self.plan().items, self.plan().notices.clone());
+        Status {
+            job: self.id(),
+            items,
+            done: self.done.len(),
+            ready: self.ready.clone(),
+            notices,
+            phase,
+        }
+    }
+
+    /// How many bytes of a buffer's output can be downloaded.
+    pub(super) fn downloadable(&self, index: BufferIndex) -> Option<u64> {
+        let buffer = self.plan().buffers.get(index)?;
+        let labels = Some(buffer.bytes).filter(|_| buffer.role == Role::Labels);
+        labels.or(self.ready.bytes.get(index).max(self.snapshot.bytes.get(index)).copied())
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        self.done.len() == self.plan().items()
+        self.done.len() == self.plan().items
+    }
+
+    /// Whether the results that follow on from the first item are not those of the last call.
+    pub(super) fn has_advanced(&mut self) -> bool {
+        let end = self.done.ranges().get(&0).map_or(0, |first| first.end);
+        self.advanced_to.replace(end) != Some(end)
     }
 
     pub(super) fn has_work(&self) -> bool {
@@ -163,21 +213,30 @@ impl Job {
         }
         let share = self.paces.share(device).unwrap_or(speed_share);
         let left = (self.pending.len() + self.overdue.len()) as f64;
-        let wanted = pace.size(left * share, profile.ops_per_second / plan.item_invocations());
+        let mut wanted = pace.size(left * share, profile.ops_per_second / plan.item_invocations());
+        let mut most = free.end - free.start;
+        if plan.is_each() {
+            // An item has one core, so a lease with fewer than the device has is no quicker.
+            wanted = wanted.max(u64::from(profile.cores).min((left * share).ceil() as u64));
+            most = most.min(LEASE_RUNS);
+        }
 
         let budget = LEASE_BYTES.min(profile.memory_bytes.saturating_sub(plan.shared_bytes()) / 8);
-        let (len, task_size) = match self.task_size {
+        let first = |len: u64| free.start..free.start.saturating_add(len).min(plan.items);
+        let fits = |len| {
+            plan.task_bytes(&first(len)) - plan.task_bytes(&first(0)) <= budget
+                && profile.meets(&plan.needs(&first(len))).is_ok()
+        };
+        let (len, task_size) = match self.task_size.map(|size| size.min(self.largest_task)) {
             Some(size) => {
-                let tasks =
-                    (wanted / size).min(budget / plan.task_bytes(size)).clamp(1, LEASE_TASKS);
-                (tasks.saturating_mul(size), size)
+                let affordable = match plan.is_each() {
+                    true => largest(wanted.min(most), fits) / size,
+                    false => (wanted / size).min(budget / plan.task_bytes(&(0..size))),
+                };
+                (affordable.clamp(1, LEASE_TASKS).saturating_mul(size), size)
             }
             None => {
-                let fits = |items| {
-                    plan.task_bytes(items) - plan.task_bytes(0) <= budget
-                        && profile.meets(&plan.needs(items)).is_ok()
-                };
-                let size = largest(wanted.min(free.end - free.start), fits);
+                let size = largest(wanted.min(most).min(self.largest_task), fits);
                 (size, size)
             }
         };
@@ -223,16 +282,32 @@ impl Job {
         true
     }
 
+    /// Takes in what an accepted task did. Items past one that settles the job need not be leased.
+    pub(super) fn count(&mut self, task: &Items, Tally { entries, failures, .. }: Tally) {
+        self.entries = self.entries.saturating_add(entries);
+        let (plan, all) =
+            (self.plan(), Ready { entries: self.entries, failures, ..Ready::default() });
+        let needless = match self.done.ranges().last() {
+            _ if plan.has_failed(&all) => task.end..plan.items,
+            Some(last) if plan.has_enough(&all) => last.end..plan.items,
+            _ => return,
+        };
+        if !needless.is_empty() {
+            self.pending.remove(needless);
+        }
+    }
+
     /// Starts the next revision of the plan, under which nobody holds anything.
     pub(super) fn next_revision(&mut self, restart: bool) {
         Arc::make_mut(&mut self.brief).id.revision += 1;
         if restart {
-            (self.done, self.suspect, self.tasks) = Default::default();
+            (self.done, self.suspect, self.tasks, self.entries) = Default::default();
+            (self.ready, self.snapshot) = Default::default();
             self.contributions.clear();
         }
-        (self.overdue, self.paces, self.blame) = Default::default();
-        self.pending = self.done.ranges().gaps(&(0..self.plan().items())).collect();
-        self.needs = self.plan().needs(self.task_size.unwrap_or(1));
+        (self.overdue, self.paces, self.blame, self.advanced_to) = Default::default();
+        self.pending = self.done.ranges().gaps(&(0..self.plan().items)).collect();
+        self.needs = self.plan().least_needs(self.task_size.unwrap_or(1));
         self.stage = Stage::Revising;
     }
 }

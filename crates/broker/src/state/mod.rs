@@ -3,7 +3,10 @@
 //! The state here runs ahead of the store, but nothing is acknowledged to a peer before the write
 //! that it depends on has come back through [`Broker::handle_written`].
 
+mod active;
 mod blame;
+mod ending;
+mod inquiries;
 mod items;
 mod job;
 mod pace;
@@ -21,17 +24,18 @@ use std::{
 };
 
 use pitchin_core::{
-    blob::Slice,
+    blob::{Digest, Slice},
     id::{JobId, LeaseId, PlanId},
-    job::{Ending, Phase, Summary},
+    job::Ending,
     wire::{ToSubmitter, ToWorker},
 };
 
 use self::{
+    ending::Kept,
     job::{Job, Stage},
     pool::{DeviceKey, Pool},
 };
-use crate::record::{Ended, Stored, Tensor, Unfinished, Write};
+use crate::record::{Stored, Tensor, Unfinished, Write, Written};
 
 /// How long a job's results are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -66,6 +70,8 @@ pub enum Outgoing {
     Submitter(ToSubmitter),
     /// A `Data` message with these bytes, which are in the store.
     Data(JobId, Tensor, Slice),
+    /// A `Plan` message for the job of this name, whose plan is in the store.
+    Plan(JobId, String),
 }
 
 /// Says what waits for a write.
@@ -84,6 +90,8 @@ enum Then {
     Uploaded(PeerId, u64),
     Settle(DeviceKey, LeaseId),
     Revised,
+    Advanced(PlanId),
+    Snapshot(PeerId),
     End,
 }
 
@@ -99,8 +107,9 @@ pub struct Broker {
     ready: BTreeMap<u64, JobId>,
     /// Which peer follows, or has been briefed on, which unfinished job.
     ties: BTreeSet<(PeerId, JobId)>,
-    /// Each with the time at which it is removed.
-    ended: BTreeMap<JobId, (Ended, Instant)>,
+    ended: BTreeMap<JobId, Kept>,
+    /// The digest of the inputs of each job that can be resumed, by that of its spec.
+    resumable: BTreeMap<(Digest, JobId), Digest>,
     pool: Pool,
     next_tick: Instant,
     next_sweep: Instant,
@@ -118,6 +127,7 @@ impl Broker {
             ready: BTreeMap::new(),
             ties: BTreeSet::new(),
             ended: BTreeMap::new(),
+            resumable: BTreeMap::new(),
             pool: Pool::default(),
             next_tick: now,
             next_sweep: now,
@@ -125,9 +135,15 @@ impl Broker {
         };
         for job in stored {
             match job {
-                Stored::Ended(ended, age) => {
-                    let expiry = now + RETENTION.saturating_sub(age);
-                    broker.ended.insert(ended.status.job, (ended, expiry));
+                Stored::Ended(record, age) => {
+                    let (id, expiry) = (record.status.job, now + RETENTION.saturating_sub(age));
+                    broker
+                        .resumable
+                        .extend(record.fingerprint.map(|it| ((it.spec, id), it.inputs)));
+                    broker.next_turn += 1;
+                    broker
+                        .ended
+                        .insert(id, Kept { record: *record, turn: broker.next_turn, expiry });
                 }
                 Stored::Unfinished(job) => {
                     let (id, uploaded) = (job.id, job.uploaded);
@@ -139,11 +155,11 @@ impl Broker {
         broker
     }
 
-    /// A write is durable, or has failed for this reason. That of an end gives what was stored.
+    /// A write is durable, or has failed for this reason.
     pub fn handle_written(
         &mut self,
         receipt: Receipt,
-        outcome: Result<Option<Ended>, String>,
+        outcome: Result<Written, String>,
         now: Instant,
     ) {
         let Receipt { job, then, .. } = receipt;
@@ -157,8 +173,15 @@ impl Broker {
                 self.tell_worker(peer, ToWorker::Settled(lease));
             }
             (Ok(_), Then::Revised) => self.start_if(job, |job| job.stage == Stage::Revising, now),
-            (Ok(Some(ended)), Then::End) => self.retire(ended, now),
-            (Ok(_), Then::Nothing | Then::End) => {}
+            (Ok(Written::Ready(ready, failure)), &Then::Advanced(plan)) => {
+                self.advanced(plan, ready, failure, now);
+            }
+            (Ok(Written::Ready(ready, _)), &Then::Snapshot(peer)) => {
+                self.jobs.entry(job).and_modify(|job| job.snapshot = ready.clone());
+                self.tell_submitter(peer, ToSubmitter::Snapshot(job, ready));
+            }
+            (Ok(Written::Ended(record)), Then::End) => self.retire(*record, now),
+            (Ok(_), _) => {}
         }
         if let Then::Settle(device, _) = then {
             self.settled(device, now);
@@ -168,17 +191,6 @@ impl Broker {
     /// Input that a worker was to get cannot be read. That is no fault if the job has just ended.
     pub fn handle_unreadable(&mut self, job: JobId, reason: &str, now: Instant) {
         self.end(job, Ending::Failed(format!("the broker cannot read its input: {reason}")), now);
-    }
-
-    /// Fails a job that the store cannot write. What is durable of it is left alone, and goes on
-    /// after a restart.
-    fn fail_unwritten(&mut self, id: JobId, reason: &str, now: Instant) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.stage = Stage::Ending;
-        let ending = Ending::Failed(format!("the broker cannot store it: {reason}"));
-        let (plan, status) = (job.brief.id, job.status(Phase::Ended(ending)));
-        self.recall(plan, now);
-        self.retire(Ended::new(status), now);
     }
 
     /// A connection has ended. Leaving is not failing: its leases go back at no cost to the job.
@@ -235,68 +247,9 @@ impl Broker {
     fn start_if(&mut self, id: JobId, is_due: impl Fn(&Job) -> bool, now: Instant) {
         if let Some(job) = self.jobs.get_mut(&id).filter(|job| is_due(job)) {
             job.stage = Stage::Running;
-            self.end_if_complete(id, now);
+            self.resumable.insert((job.fingerprint.spec, id), job.fingerprint.inputs);
+            self.conclude(id, now);
             self.offer(id, now);
-        }
-    }
-
-    fn end_if_complete(&mut self, id: JobId, now: Instant) {
-        if let Some(job) = self.jobs.get(&id).filter(|job| job.is_complete()) {
-            let workers = job.contributions.values().cloned().collect();
-            self.end(id, Ending::Done(Summary { tasks: job.tasks, workers }), now);
-        }
-    }
-
-    /// Stops a job's work. Its followers hear of it once that is durable.
-    fn end(&mut self, id: JobId, ending: Ending, now: Instant) {
-        let Some(job) = self.jobs.get_mut(&id).filter(|job| job.stage != Stage::Ending) else {
-            return;
-        };
-        job.stage = Stage::Ending;
-        let (brief, status) = (job.brief.clone(), job.status(Phase::Ended(ending)));
-        self.recall(brief.id, now);
-        self.write(id, Write::End(brief, status), Then::End);
-    }
-
-    fn retire(&mut self, mut ended: Ended, now: Instant) {
-        let (id, outputs) = (ended.status.job, std::mem::take(&mut ended.small_outputs));
-        let Some(job) = self.jobs.remove(&id) else { return };
-        self.ready.remove(&job.turn);
-        for peer in job.followers {
-            self.ties.remove(&(peer, id));
-            for (slice, bytes) in outputs.clone() {
-                self.tell_submitter(peer, ToSubmitter::Output(id, slice, bytes));
-            }
-            self.tell_submitter(peer, ToSubmitter::Status(ended.status.clone()));
-        }
-        self.ended.insert(id, (ended, now + RETENTION));
-    }
-
-    /// Takes back every lease on a plan that is over, and finds its devices other work.
-    fn recall(&mut self, plan: PlanId, now: Instant) {
-        let mut freed = Vec::new();
-        let briefed = self.jobs.get_mut(&plan.job).map(|job| std::mem::take(&mut job.briefed));
-        for peer in briefed.unwrap_or_default() {
-            for (key, device) in self.pool.of(peer) {
-                device.leases.retain(|active| active.lease.plan != plan);
-                device.stalled &= !device.leases.is_empty();
-                freed.push(key);
-            }
-            self.ties.remove(&(peer, plan.job));
-            self.tell_worker(peer, ToWorker::Forget(plan));
-        }
-        self.fill(&freed, now);
-    }
-
-    fn sweep(&mut self, now: Instant) {
-        let expired: Vec<_> = self.ended.extract_if(.., |_, (_, expiry)| *expiry <= now).collect();
-        expired.into_iter().for_each(|(id, _)| self.write(id, Write::Remove, Then::Nothing));
-        let is_abandoned = |job: &&Job| match job.stage {
-            Stage::Uploading(heard) => heard + UPLOAD_PATIENCE <= now,
-            _ => false,
-        };
-        for id in self.jobs.values().filter(is_abandoned).map(Job::id).collect::<Vec<_>>() {
-            self.end(id, Ending::Failed("its inputs stopped arriving".into()), now);
         }
     }
 

@@ -6,17 +6,13 @@ use std::{
 };
 
 use pitchin_core::{
-    Plan, Profile,
-    blob::{self, Slice},
+    Profile,
     id::{DeviceIndex, LeaseId, WorkerId},
     limits::{DEVICE_LEASES, UNSETTLED_LEASES},
-    plan::{Items, Role},
     text,
-    wire::Lease,
 };
 
-use super::PeerId;
-use crate::record::{Chunk, Tensor};
+use super::{PeerId, active::Active};
 
 /// A device on one connection.
 pub(super) type DeviceKey = (PeerId, DeviceIndex);
@@ -47,20 +43,6 @@ pub(super) struct Device {
     pub(super) stalled: bool,
     /// It has given up a lease, and sits out until the next tick so that others get it first.
     pub(super) sitting_out: bool,
-}
-
-/// A lease that has not been answered in full.
-#[derive(Debug)]
-pub(super) struct Active {
-    pub(super) lease: Lease,
-    /// `None` if it is from an earlier connection, and so says nothing about the device's pace.
-    pub(super) given: Option<Instant>,
-    /// The fetches that its input takes. More show no progress, or they could hold it for ever.
-    pub(super) fetches: usize,
-    /// The items from the current task on.
-    pub(super) rest: Items,
-    /// The current task's output so far.
-    pub(super) parts: Vec<Chunk>,
 }
 
 impl Pool {
@@ -147,32 +129,5 @@ impl Device {
 
     pub(super) fn progress(&mut self, now: Instant) {
         (self.last_progress, self.stalled) = (now, false);
-    }
-}
-
-impl Active {
-    pub(super) fn new(lease: Lease, plan: &Plan, given: Option<Instant>) -> Self {
-        let fetches = plan.inputs_of(&lease.items).count();
-        Self { rest: lease.items.clone(), lease, given, fetches, parts: Vec::new() }
-    }
-
-    pub(super) fn current_task(&self) -> Items {
-        self.rest.start..self.rest.end.min(self.rest.start + self.lease.task_size)
-    }
-
-    /// Where the current task's next part belongs, unless it has them all.
-    pub(super) fn next_part(&self, plan: &Plan) -> Option<(Tensor, Slice)> {
-        let task = self.current_task();
-        let returned = plan.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_returned());
-        let mut parts = returned.flat_map(|(index, buffer)| {
-            let reduced = matches!(buffer.role, Role::Reduce(_));
-            let tensor = if reduced { Tensor::Copy(task.start) } else { Tensor::Output };
-            let body = buffer.body(&task);
-            blob::pieces(0..body.end - body.start).map(move |piece| {
-                let bytes = body.start + piece.start..body.start + piece.end;
-                (tensor, Slice { buffer: index, bytes })
-            })
-        });
-        parts.nth(self.parts.len())
     }
 }

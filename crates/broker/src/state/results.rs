@@ -1,26 +1,25 @@
 //! Takes in what workers deliver: results, faults that revise the plan, and failures.
 
-use std::{sync::Arc, time::Instant};
+use std::{mem::take, sync::Arc, time::Instant};
 
 use pitchin_core::{
     id::{LeaseId, PlanId},
     job::{Contribution, Ending},
     plan::{Items, Revision},
     reflection::Fault,
+    task::Tally,
     text,
     wire::{Abandonment, Cause, Delivery, Refusal},
 };
 
-use super::{
-    Broker, PeerId, Then,
-    pool::{Active, DeviceKey},
-};
+use super::{Broker, PeerId, Then, active::Active, pool::DeviceKey};
 use crate::record::{Chunk, Write};
 
 /// What one message of deliveries comes to.
 #[derive(Default)]
 struct Intake {
     tasks: Vec<Items>,
+    tallies: Vec<Tally>,
     chunks: Vec<Chunk>,
     /// Some items are back in the queue.
     requeued: bool,
@@ -47,7 +46,7 @@ impl Broker {
         let verdict =
             steps.into_iter().try_for_each(|step| self.take_step(key, position, step, &mut intake));
         // What was accepted is written even if a later step was malformed.
-        self.record(key, plan, intake.tasks, intake.chunks);
+        self.record(key, plan, &mut intake);
 
         let device = self.pool.devices.get_mut(&key).expect("the lease was found there");
         device.progress(now);
@@ -56,8 +55,8 @@ impl Broker {
             let Active { lease, given, rest, .. } = device.leases.remove(position);
             if rest.is_empty() {
                 let last = std::mem::replace(&mut device.last_completion, now);
-                if let Some(given) = given {
-                    let items = lease.items.end - lease.items.start;
+                let items = lease.items.end - lease.items.start;
+                if let Some(given) = given.filter(|_| items > 0) {
                     job.paces.record(key, items, now - last.max(given), now - given);
                 }
                 job.blame.succeed((device.worker, key.1));
@@ -66,16 +65,20 @@ impl Broker {
                 intake.requeued = true;
             }
             device.settling += 1;
-            device.sitting_out |= intake.abandoned.is_some();
+            device.sitting_out |=
+                intake.abandoned.as_ref().is_some_and(|why| *why != Abandonment::Crowded);
             self.write(plan.job, Write::Barrier, Then::Settle(key, id));
-            if let Some(why) = intake.abandoned {
+            if intake.abandoned == Some(Abandonment::Crowded) {
+                let job = self.jobs.get_mut(&plan.job).expect("the plan is running");
+                job.largest_task = job.largest_task.min(lease.task_size.div_ceil(4));
+            } else if let Some(why) = intake.abandoned {
                 self.abandoned(key, plan, &rest, why, now);
             }
         }
 
         let revised = intake.faults.into_iter().try_for_each(|fault| self.revise(plan, fault, now));
         let verdict = verdict.and(revised);
-        self.end_if_complete(plan.job, now);
+        self.conclude(plan.job, now);
         if verdict.is_err() {
             let devices = self.pool.keys_of(peer);
             self.withdraw(&devices, now);
@@ -113,7 +116,17 @@ impl Broker {
         if task.is_empty() || intake.cut_short {
             return malformed("it goes on after the end of its lease");
         }
+        let lacks_manifest = job.plan().streams() && active.manifest.is_none();
         match step {
+            Delivery::Manifest(tally, sizes) => match active.announce(job.plan(), tally, sizes) {
+                Some(returned) if returned.is_empty() => {}
+                Some(returned) => {
+                    job.requeue(&returned);
+                    intake.requeued = true;
+                }
+                None => return malformed("no task can have that manifest"),
+            },
+            Delivery::Part(_) if lacks_manifest => return malformed("a task has no manifest"),
             Delivery::Part(blob) => match active.next_part(job.plan()) {
                 Some((tensor, slice)) if slice.size() == blob.size() => {
                     let (chunk, apart) = Chunk::new(tensor, slice, blob);
@@ -128,13 +141,16 @@ impl Broker {
                 intake.faults.push(fault);
                 intake.cut_short = true;
             }
-            Delivery::Finished(_) if active.next_part(job.plan()).is_some() => {
+            Delivery::Finished(_) if lacks_manifest || active.next_part(job.plan()).is_some() => {
                 return malformed("a task lacks some of its rows");
             }
             Delivery::Finished(fault) => {
-                let parts = std::mem::take(&mut active.parts);
+                let parts = take(&mut active.parts);
+                let tally = active.manifest.take().map(|(tally, _)| tally);
                 active.rest.start = task.end;
                 if job.accept(&task) {
+                    tally.inspect(|&tally| job.count(&task, tally));
+                    intake.tallies.extend(tally);
                     intake.chunks.extend(parts);
                     intake.tasks.push(task);
                     intake.faults.extend(fault.filter(|fault| !intake.faults.contains(fault)));
@@ -147,7 +163,9 @@ impl Broker {
         Ok(())
     }
 
-    fn record(&mut self, key: DeviceKey, plan: PlanId, tasks: Vec<Items>, chunks: Vec<Chunk>) {
+    fn record(&mut self, key: DeviceKey, plan: PlanId, intake: &mut Intake) {
+        let (tasks, tallies, chunks) =
+            (take(&mut intake.tasks), take(&mut intake.tallies), take(&mut intake.chunks));
         let Some(job) = Self::running(&mut self.jobs, plan).filter(|_| !tasks.is_empty()) else {
             return;
         };
@@ -160,13 +178,17 @@ impl Broker {
         });
         contribution.items += tasks.iter().map(|task| task.end - task.start).sum::<u64>();
         let contribution = contribution.clone();
-        self.write(plan.job, Write::Results { by, contribution, tasks, chunks }, Then::Nothing);
+        self.write(
+            plan.job,
+            Write::Results { by, contribution, tasks, tallies, chunks },
+            Then::Nothing,
+        );
     }
 
     fn revise(&mut self, plan: PlanId, fault: Fault, now: Instant) -> Result<(), Refusal> {
         let Some(job) = Self::running(&mut self.jobs, plan) else { return Ok(()) };
         let mut revised = job.plan().clone();
-        let revision = revised.revise(&job.brief.program.name, fault);
+        let revision = revised.revise(&job.brief.kernels, fault);
         match revision {
             Revision::Impossible => {
                 return Err(
@@ -221,7 +243,7 @@ impl Broker {
                  if the kernel has no endless loop, raise --timeout",
                 job.brief.timeout, device.profile.name,
             )),
-            Abandonment::TimedOut | Abandonment::Returned => None,
+            Abandonment::TimedOut | Abandonment::Returned | Abandonment::Crowded => None,
         };
         if let Some(reason) = failure {
             self.end(plan.job, Ending::Failed(reason), now);

@@ -12,10 +12,7 @@ use pitchin_core::{
     wire::{self, Lease, ToWorker},
 };
 
-use super::{
-    Broker, PeerId,
-    pool::{Active, DeviceKey},
-};
+use super::{Broker, PeerId, active::Active, pool::DeviceKey};
 
 /// Work meets room from either side: a job that gains work is offered to the vacant devices, and a
 /// device that gains room looks through the ready jobs, up to the first that suits it.

@@ -7,7 +7,9 @@ use pitchin_core::{
     blob::{Blob, Slice},
     id::JobId,
     job::{Ending, Phase},
-    wire::{Cause, Refusal, ToSubmitter},
+    limits::AXIS_INVOCATIONS,
+    plan::Role,
+    wire::{Cause, FromSubmitter, Refusal, ToSubmitter},
 };
 
 use super::{
@@ -19,19 +21,45 @@ use crate::record::{Chunk, Tensor, Unfinished, Write};
 /// The devices whose objections a waiting job lists.
 const REASONS: usize = 8;
 
-fn unknown(id: JobId) -> Refusal {
+pub(super) fn unknown(id: JobId) -> Refusal {
     Cause::Input.because(format!("there is no job {id}"))
 }
 
-/// After an error from any of these, the submitter's connection must be closed.
 impl Broker {
-    /// Creates a job whose kernel has been admitted, unless it exists, and has `peer` follow it.
-    pub fn handle_submit(
+    /// A message has come from a submitter, and these are the `kernels` that it submits, admitted.
+    /// After an error, the connection must be closed.
+    pub fn handle_submitter(
+        &mut self,
+        peer: PeerId,
+        message: FromSubmitter,
+        kernels: &[Reflection],
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        match message {
+            FromSubmitter::Submit(id, spec) => self.handle_submit(peer, id, spec, kernels, now)?,
+            FromSubmitter::Upload(id, at, blob) => self.handle_upload(peer, id, at, blob, now)?,
+            FromSubmitter::Download(id, slice, snapshot) => {
+                self.handle_download(peer, id, slice, snapshot)?
+            }
+            FromSubmitter::Cancel(id) => self.handle_cancel(peer, id, now)?,
+            FromSubmitter::Follow(id) => self.handle_follow(peer, id)?,
+            FromSubmitter::Describe(id) => self.handle_describe(peer, id)?,
+            FromSubmitter::Snapshot(id) => self.handle_snapshot(peer, id)?,
+            FromSubmitter::Explain(id) => self.handle_explain(peer, id)?,
+            FromSubmitter::List => self.handle_list(peer, now),
+            FromSubmitter::Find(spec) => self.handle_find(peer, spec),
+            FromSubmitter::Collected(id) => self.handle_collected(peer, id),
+        }
+        Ok(())
+    }
+
+    /// Creates a job whose kernels have been admitted, unless it exists, and has `peer` follow it.
+    pub(super) fn handle_submit(
         &mut self,
         peer: PeerId,
         id: JobId,
         spec: Box<JobSpec>,
-        kernel: &Reflection,
+        kernels: &[Reflection],
         now: Instant,
     ) -> Result<(), Refusal> {
         if self.follow(peer, id).is_ok() {
@@ -43,19 +71,8 @@ impl Broker {
         if self.jobs.len() >= UNFINISHED_JOBS {
             return Err(Cause::Busy.because(format!("it holds {UNFINISHED_JOBS} unfinished jobs")));
         }
-        let plan = Plan::new(&spec, kernel).map_err(|error| Cause::Input.because(error))?;
-        let (done, contributions) = Default::default();
-        let stored = Unfinished {
-            id,
-            spec: (*spec).clone(),
-            plan,
-            revision: 0,
-            uploaded: 0,
-            done,
-            tasks: 0,
-            contributions,
-        };
-        let brief = self.enrol(stored, now).brief.clone();
+        let plan = Plan::new(&spec, kernels).map_err(|error| Cause::Input.because(error))?;
+        let brief = self.enrol(Unfinished::new(id, (*spec).clone(), plan), now).brief.clone();
         self.write(id, Write::Create(brief, spec), Then::Uploaded(peer, 0));
         self.follow(peer, id)?;
         self.start_if_uploaded(id, 0, now);
@@ -63,7 +80,7 @@ impl Broker {
     }
 
     /// Takes the blob of a job's inputs that begins at `position`.
-    pub fn handle_upload(
+    pub(super) fn handle_upload(
         &mut self,
         peer: PeerId,
         id: JobId,
@@ -84,6 +101,8 @@ impl Broker {
         let slice =
             slice.ok_or_else(|| Cause::Protocol.because("an upload is not the one that is due"))?;
         (job.received, job.stage) = (position + blob.size(), Stage::Uploading(now));
+        job.fingerprint.inputs = job.fingerprint.inputs.then(blob.hash());
+        let is_labels = job.plan().buffers[slice.buffer].role == Role::Labels;
         if job.is_small() {
             job.small_inputs.insert(slice.buffer, blob.bytes().clone());
         }
@@ -93,42 +112,61 @@ impl Broker {
         if let Some(blob) = apart {
             self.write(id, Write::Blob(blob), Then::Nothing);
         }
+        if is_labels {
+            self.write(
+                id,
+                Write::Input(Chunk { tensor: Tensor::Output, ..chunk.clone() }),
+                Then::Nothing,
+            );
+        }
         self.write(id, Write::Input(chunk), then);
         self.start_if_uploaded(id, in_memory, now);
         Ok(())
     }
 
-    /// Sends some of a finished job's output.
-    pub fn handle_download(
+    /// Sends some of a job's output, or of the `snapshot` of so many items.
+    pub(super) fn handle_download(
         &mut self,
         peer: PeerId,
         id: JobId,
         slice: Slice,
+        snapshot: Option<u64>,
     ) -> Result<(), Refusal> {
-        let outputs = self.ended.get(&id).map(|(ended, _)| &ended.outputs[..]).unwrap_or_default();
-        if !outputs.get(slice.buffer).is_some_and(|&bytes| slice.lies_within(&(0..bytes))) {
+        let ended = self.ended.get(&id).map(|kept| &kept.record.status.ready.bytes);
+        let bytes = match self.jobs.get(&id) {
+            Some(job) => job.downloadable(slice.buffer),
+            None => ended.and_then(|bytes| bytes.get(slice.buffer)).copied(),
+        };
+        let is_known = snapshot.is_none_or(|items| items <= AXIS_INVOCATIONS);
+        if !(is_known && bytes.is_some_and(|bytes| slice.lies_within(&(0..bytes)))) {
             return Err(Cause::Input.because(format!("job {id} has no such output")));
         }
-        self.effects.push_back(Effect::Send(peer, Outgoing::Data(id, Tensor::Output, slice)));
+        let tensor = snapshot.map_or(Tensor::Output, Tensor::Snapshot);
+        self.effects.push_back(Effect::Send(peer, Outgoing::Data(id, tensor, slice)));
         Ok(())
     }
 
     /// Ends a job, unless it has ended, and has `peer` follow it.
-    pub fn handle_cancel(&mut self, peer: PeerId, id: JobId, now: Instant) -> Result<(), Refusal> {
+    pub(super) fn handle_cancel(
+        &mut self,
+        peer: PeerId,
+        id: JobId,
+        now: Instant,
+    ) -> Result<(), Refusal> {
         self.follow(peer, id)?;
         self.end(id, Ending::Cancelled, now);
         Ok(())
     }
 
-    fn follow(&mut self, peer: PeerId, id: JobId) -> Result<(), Refusal> {
+    pub(super) fn follow(&mut self, peer: PeerId, id: JobId) -> Result<(), Refusal> {
         if let Some(job) = self.jobs.get_mut(&id) {
             if job.followers.insert(peer) {
                 job.told = None;
                 self.ties.insert((peer, id));
             }
         } else {
-            let (ended, _) = self.ended.get(&id).ok_or_else(|| unknown(id))?;
-            self.tell_submitter(peer, ToSubmitter::Status(ended.status.clone()));
+            let kept = self.ended.get(&id).ok_or_else(|| unknown(id))?;
+            self.tell_submitter(peer, ToSubmitter::Status(kept.record.status.clone()));
         }
         Ok(())
     }
@@ -150,7 +188,10 @@ impl Broker {
         }
     }
 
-    fn phase(&self, job: &Job) -> Phase {
+    pub(super) fn phase(&self, job: &Job) -> Phase {
+        if let Stage::Uploading(_) = job.stage {
+            return Phase::Uploading;
+        }
         let holds = |key| {
             self.pool.devices[key].leases.iter().any(|active| active.lease.plan == job.brief.id)
         };

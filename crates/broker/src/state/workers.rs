@@ -7,14 +7,10 @@ use pitchin_core::{
     blob::Slice,
     id::{JobId, PlanId, WorkerId},
     limits::{UNSETTLED_LEASES, WORKER_DEVICES},
-    plan::Role,
     wire::{Cause, FromWorker, Lease, Refusal, ToWorker},
 };
 
-use super::{
-    Broker, Effect, Outgoing, PeerId,
-    pool::{Active, DeviceKey},
-};
+use super::{Broker, Effect, Outgoing, PeerId, active::Active, pool::DeviceKey};
 use crate::record::Tensor;
 
 impl Broker {
@@ -113,8 +109,8 @@ impl Broker {
         let Some(job) = Self::running(&mut self.jobs, plan) else { return false };
         let buffer = job.plan().buffers.get(slice.buffer).filter(|buffer| buffer.is_sent());
         let Some(buffer) = buffer.filter(|_| job.briefed.contains(&peer)) else { return false };
-        // A shared buffer outlasts the lease that first needed it.
-        let mut allowed = buffer.role == Role::Shared && slice.lies_within(&(0..buffer.bytes));
+        // What is common to all tasks outlasts the lease that first needed it.
+        let mut allowed = buffer.is_common() && slice.lies_within(&(0..buffer.bytes));
         let needs = |active: &Active| {
             let held = [buffer.header(), buffer.body(&active.lease.items)];
             active.lease.plan == plan && held.iter().any(|bytes| slice.lies_within(bytes))

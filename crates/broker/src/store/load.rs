@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use pitchin_core::{
+    blob::BlobHash,
     id::{JobId, WorkerId},
-    job::Contribution,
+    job::{Contribution, Ready},
 };
 use rusqlite::{Connection, Row, params};
 
@@ -26,20 +27,19 @@ pub(super) fn jobs(database: &Connection) -> Result<Vec<Stored>, StoreError> {
 
 fn unfinished(database: &Connection, row: &Row<'_>) -> Result<Unfinished, StoreError> {
     let id = JobId(row.get::<_, i64>("id")?.cast_unsigned());
-    let mut job = Unfinished {
-        id,
-        spec: serde_json::from_str(&row.get::<_, String>("spec")?)?,
-        plan: serde_json::from_str(&row.get::<_, String>("plan")?)?,
-        revision: row.get("revision")?,
-        uploaded: database.query_one(
-            "SELECT coalesce(sum(size), 0) FROM chunks WHERE job = ? AND tensor = ?",
-            params![key(id), tensors::code(Tensor::Input)],
-            |row| row.get(0),
-        )?,
-        done: Default::default(),
-        tasks: 0,
-        contributions: Default::default(),
-    };
+    let spec = serde_json::from_str(&row.get::<_, String>("spec")?)?;
+    let plan = serde_json::from_str(&row.get::<_, String>("plan")?)?;
+    let (revision, ready) = (row.get("revision")?, ready(row.get("ready")?)?);
+    let mut job = Unfinished { revision, ready, ..Unfinished::new(id, spec, plan) };
+    let mut inputs = database.prepare_cached(
+        "SELECT size, hash FROM chunks WHERE job = ? AND tensor = ? ORDER BY buffer, start",
+    )?;
+    for blob in
+        inputs.query_map(params![key(id), tensors::code(Tensor::Input)], |row| row.try_into())?
+    {
+        let (size, hash): (u64, _) = blob?;
+        (job.uploaded, job.inputs) = (job.uploaded + size, job.inputs.then(BlobHash(hash)));
+    }
     let mut tasks = database.prepare_cached("SELECT first, past FROM tasks WHERE job = ?")?;
     for task in tasks.query_map([key(id)], |row| Ok(row.get(0)?..row.get(1)?))? {
         job.done.insert(task?);
@@ -54,4 +54,9 @@ fn unfinished(database: &Connection, row: &Row<'_>) -> Result<Unfinished, StoreE
         job.contributions.insert(contributor, Contribution { name, device, items });
     }
     Ok(job)
+}
+
+/// A job's column `ready`.
+pub(super) fn ready(text: Option<String>) -> Result<Ready, StoreError> {
+    Ok(text.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
 }

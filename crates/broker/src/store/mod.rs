@@ -6,6 +6,7 @@
 mod blobs;
 mod finish;
 mod load;
+mod ready;
 mod tensors;
 #[cfg(test)]
 mod tests;
@@ -19,8 +20,10 @@ use std::{
 
 use bytes::Bytes;
 use pitchin_core::{
+    Plan,
     blob::{Damaged, Slice},
     id::JobId,
+    total::NotSubtotal,
 };
 use rusqlite::Connection;
 
@@ -29,7 +32,7 @@ pub(crate) use self::write::{Outcome, Writer};
 use crate::record::{Chunk, Stored, Tensor};
 
 /// The version of the store's format, kept in SQLite's `user_version`.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// Whether a commit waits for the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +53,10 @@ pub enum StoreError {
     Database(#[from] rusqlite::Error),
     #[error("the database holds a job that cannot be read: {0}")]
     Record(#[from] serde_json::Error),
-    #[error(
-        "the store has format {0}, which needs a newer Pitchin; this one reads format {FORMAT}"
-    )]
-    Newer(u32),
+    #[error("the store has format {0}, and this Pitchin reads format {FORMAT}")]
+    Format(u32),
+    #[error(transparent)]
+    Total(#[from] NotSubtotal),
     #[error(transparent)]
     Damaged(#[from] Damaged),
     #[error("part of a tensor is missing")]
@@ -67,7 +70,7 @@ impl StoreError {
     }
 }
 
-/// Reads tensors, from any thread.
+/// Reads tensors and plans, from any thread.
 pub(crate) struct Reader {
     database: Mutex<Connection>,
     blobs: Arc<Blobs>,
@@ -88,6 +91,14 @@ impl Reader {
     /// The bytes of `slice`, which is quick if its chunks are all inline.
     pub(crate) fn join(&self, chunks: Vec<Chunk>, slice: &Slice) -> Result<Bytes, StoreError> {
         tensors::join(&self.blobs, chunks, slice)
+    }
+
+    /// The last plan that a job had.
+    pub(crate) fn plan(&self, job: JobId) -> Result<Plan, StoreError> {
+        let database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let select = "SELECT plan FROM jobs WHERE id = ?";
+        let plan: String = database.query_one(select, [key(job)], |row| row.get(0))?;
+        Ok(serde_json::from_str(&plan)?)
     }
 
     pub(crate) fn read(
@@ -119,7 +130,7 @@ pub(crate) fn open(
             transaction.commit()?;
         }
         FORMAT => {}
-        newer => return Err(StoreError::Newer(newer)),
+        other => return Err(StoreError::Format(other)),
     }
     let blobs = Arc::new(Blobs::open(folder.join("blobs"), durability)?);
     blobs.retain(|hash| write::is_held(&database, hash))?;

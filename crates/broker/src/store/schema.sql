@@ -1,4 +1,4 @@
--- Format 1. Ids are 64-bit patterns stored as signed integers, and sizes are in bytes.
+-- Format 2. Ids are 64-bit patterns stored as signed integers, and sizes are in bytes.
 
 CREATE TABLE jobs (
     seq      INTEGER PRIMARY KEY,
@@ -6,16 +6,19 @@ CREATE TABLE jobs (
     spec     TEXT NOT NULL,     -- JSON
     plan     TEXT NOT NULL,     -- JSON
     revision INTEGER NOT NULL,
+    ready    TEXT,              -- JSON, once some results have been put in order
     ended    TEXT,              -- JSON, once the job is over
     ended_at INTEGER            -- Unix seconds
 ) STRICT;
 
 -- The accepted tasks of unfinished jobs: the items from first up to past.
 CREATE TABLE tasks (
-    job    INTEGER NOT NULL,
-    first  INTEGER NOT NULL,
-    past   INTEGER NOT NULL,
-    worker INTEGER NOT NULL,
+    job      INTEGER NOT NULL,
+    first    INTEGER NOT NULL,
+    past     INTEGER NOT NULL,
+    worker   INTEGER NOT NULL,
+    entries  INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
     PRIMARY KEY (job, first)
 ) STRICT, WITHOUT ROWID;
 
@@ -33,7 +36,8 @@ CREATE TABLE contributions (
 CREATE TABLE chunks (
     job    INTEGER NOT NULL,
     buffer INTEGER NOT NULL,
-    tensor INTEGER NOT NULL,    -- -2 the input, -1 the output, else the first item of a copy's task
+    tensor INTEGER NOT NULL,    -- -2 the input, -1 the output, N the copy of the task at item N,
+                                -- and -3 - N the snapshot of N items
     start  INTEGER NOT NULL,
     size   INTEGER NOT NULL,
     hash   BLOB NOT NULL,

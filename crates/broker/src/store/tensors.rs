@@ -16,6 +16,7 @@ pub(super) fn code(tensor: Tensor) -> i64 {
         Tensor::Input => -2,
         Tensor::Output => -1,
         Tensor::Copy(first_item) => first_item.cast_signed(),
+        Tensor::Snapshot(items) => -3 - items.cast_signed(),
     }
 }
 

@@ -8,15 +8,16 @@ use std::{
 use pitchin_core::{
     blob::{Blob, BlobHash},
     id::JobId,
-    job::{Ending, Phase},
+    job::State,
+    task::Tally,
 };
 use rusqlite::{Connection, params};
 
 use super::{StoreError, blobs::Blobs, finish, key, tensors, unix_seconds};
-use crate::record::{Ended, Tensor, Write};
+use crate::record::{Ended, Tensor, Write, Written};
 
-/// What became of a write: for an end, what was stored; for a failure, its reason.
-pub(crate) type Outcome = Result<Option<Ended>, String>;
+/// What became of a write, or why it failed.
+pub(crate) type Outcome = Result<Written, String>;
 
 pub(crate) struct Writer {
     database: Connection,
@@ -30,7 +31,7 @@ pub(super) struct Change<'a> {
     pub(super) database: &'a Connection,
     pub(super) blobs: &'a Blobs,
     pub(super) job: JobId,
-    /// Whether the job ends in this transaction, which would drop all else unread.
+    /// Whether the job is done in this transaction, which would drop all else unread.
     only_outputs: bool,
     files: &'a mut Files,
 }
@@ -85,10 +86,14 @@ impl Writer {
     ) -> Result<Vec<Outcome>, (Option<JobId>, StoreError)> {
         let transaction = self.database.transaction().map_err(|error| (None, error.into()))?;
         let ending = writes.iter().filter(
-            |(_, write)| matches!(write, Write::End(brief, _) if finish::is_whole(&brief.plan)),
+            |(_, write)| {
+ matches!(write, Write::End(brief, ended) if ended.status.phase.state() == State::Done && finish::is_whole(&brief.plan)) },
         );
-        let (ending, mut outcomes): (HashSet<_>, _) =
+        let (mut ending, mut outcomes): (HashSet<_>, _) =
             (ending.map(|&(job, _)| job).collect(), Vec::new());
+        for (job, _) in writes.iter().filter(|(_, write)| matches!(write, Write::Snapshot(_))) {
+            ending.remove(job);
+        }
         for &(job, write) in writes {
             let only_outputs = ending.contains(&job);
             let mut change =
@@ -107,7 +112,7 @@ impl Writer {
 }
 
 impl Change<'_> {
-    fn apply(&mut self, write: &Write) -> Result<Option<Ended>, StoreError> {
+    fn apply(&mut self, write: &Write) -> Result<Written, StoreError> {
         let job = key(self.job);
         match write {
             Write::Barrier => {}
@@ -127,12 +132,15 @@ impl Change<'_> {
             Write::Input(chunk) => {
                 tensors::insert(self.database, self.job, std::slice::from_ref(chunk))?
             }
-            Write::Results { by: (worker, device), contribution, tasks, chunks } => {
+            Write::Results { by: (worker, device), contribution, tasks, tallies, chunks } => {
                 let worker = worker.0.cast_signed();
                 let mut insert =
-                    self.database.prepare_cached("INSERT INTO tasks VALUES (?, ?, ?, ?)")?;
-                for task in tasks {
-                    insert.execute(params![job, task.start, task.end, worker])?;
+                    self.database.prepare_cached("INSERT INTO tasks VALUES (?, ?, ?, ?, ?, ?)")?;
+                for (position, task) in tasks.iter().enumerate() {
+                    let Tally { entries, failures, .. } =
+                        tallies.get(position).copied().unwrap_or_default();
+                    insert
+                        .execute(params![job, task.start, task.end, worker, entries, failures])?;
                 }
                 tensors::insert(self.database, self.job, chunks)?;
                 self.run(
@@ -154,32 +162,48 @@ impl Change<'_> {
                     params![plan, brief.id.revision, job],
                 )?;
                 if *restart {
-                    self.keep_only(Some(Tensor::Input))?;
+                    self.run("UPDATE jobs SET ready = NULL WHERE id = ?", [job])?;
+                    let input = tensors::code(Tensor::Input);
+                    self.run("DELETE FROM chunks WHERE job = ? AND tensor != ?", [job, input])?;
+                    self.release()?;
                 }
             }
-            Write::End(brief, status) => {
-                let mut ended = Ended::new(status.clone());
-                let done = matches!(status.phase, Phase::Ended(Ending::Done(_)));
-                if done {
-                    finish::outputs(self, &brief.plan, &mut ended)?;
-                }
-                self.keep_only(done.then_some(Tensor::Output))?;
+            Write::Advance(brief) => {
+                let ready = self.advance(&brief.plan)?;
+                let failure =
+                    brief.plan.has_failed(&ready).then(|| self.first_failure(&brief.plan, &ready));
+                return Ok(Written::Ready(ready, failure.transpose()?));
+            }
+            Write::Snapshot(brief) => return Ok(Written::Ready(self.snapshot(&brief.plan)?, None)),
+            Write::End(brief, ended) => {
+                let mut ended = ended.clone();
+                self.finish(&brief.plan, &mut ended)?;
+                self.drop_unready(&ended)?;
                 let record = serde_json::to_string(&ended)?;
                 self.run(
                     "UPDATE jobs SET ended = ?, ended_at = ? WHERE id = ?",
                     params![record, unix_seconds(), job],
                 )?;
-                return Ok(Some(ended));
+                return Ok(Written::Ended(ended));
+            }
+            Write::Amend(ended) => {
+                let record = serde_json::to_string(ended)?;
+                self.run("UPDATE jobs SET ended = ? WHERE id = ?", params![record, job])?;
             }
             Write::Remove => {
-                self.keep_only(None)?;
+                self.run("DELETE FROM chunks WHERE job = ?", [job])?;
+                self.release()?;
                 self.run("DELETE FROM jobs WHERE id = ?", [job])?;
             }
         }
-        Ok(None)
+        Ok(Written::Done)
     }
 
-    fn run(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<usize, StoreError> {
+    pub(super) fn run(
+        &self,
+        sql: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<usize, StoreError> {
         Ok(self.database.prepare_cached(sql)?.execute(parameters)?)
     }
 
@@ -196,15 +220,30 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// Drops the job's record of tasks, its other tensors, and the blobs that only they needed.
-    fn keep_only(&mut self, tensor: Option<Tensor>) -> Result<(), StoreError> {
+    /// Drops all of a job that is over but what can be downloaded. Somebody may still be reading
+    /// one of its snapshots.
+    fn drop_unready(&mut self, Ended { status, .. }: &Ended) -> Result<(), StoreError> {
+        let (job, ready) = (key(self.job), &status.ready);
+        let [input, output] = [Tensor::Input, Tensor::Output].map(tensors::code);
+        self.run(
+            "DELETE FROM chunks WHERE job = ? AND (tensor = ? OR tensor >= 0 OR ?)",
+            params![job, input, ready.bytes.is_empty()],
+        )?;
+        for (buffer, bytes) in ready.bytes.iter().enumerate().filter(|_| ready.items < status.items)
+        {
+            self.run(
+                "DELETE FROM chunks WHERE job = ? AND buffer = ? AND tensor = ? AND start >= ?",
+                params![job, buffer, output, bytes],
+            )?;
+        }
+        self.release()
+    }
+
+    /// Drops the job's record of tasks, and the blobs that none of its chunks names any more.
+    fn release(&mut self) -> Result<(), StoreError> {
         let job = key(self.job);
         self.run("DELETE FROM tasks WHERE job = ?", [job])?;
         self.run("DELETE FROM contributions WHERE job = ?", [job])?;
-        self.run(
-            "DELETE FROM chunks WHERE job = ? AND tensor IS NOT ?",
-            params![job, tensor.map(tensors::code)],
-        )?;
         // The next statement builds tables of its own, which is most of what a small job's end costs.
         if !self.database.prepare_cached("SELECT 1 FROM holds WHERE job = ?")?.exists([job])? {
             return Ok(());

@@ -8,6 +8,12 @@ use crate::{limits, text::Size};
 pub enum PlanError {
     #[error("the kernel has no binding named `{name}`; its bindings are {known}")]
     UnknownBinding { name: String, known: String },
+    #[error("the job has no buffer named `{name}`; its buffers are {known}")]
+    UnknownBuffer { name: String, known: String },
+    #[error("`{0}` is not a member of its buffer")]
+    UnknownMember(String),
+    #[error("pass {number} ({kernel}): {error}")]
+    InPass { number: usize, kernel: String, error: Box<PlanError> },
     #[error("the kernel reads `{0}`, which has no value; give it with --in {0}=FILE or --set")]
     MissingInput(String),
     #[error("`{0}` is asked for, but the kernel never writes it and it has no input")]
@@ -38,12 +44,79 @@ pub enum PlanError {
     ShapeNeeded(String),
     #[error("`{name}` is a {ty}, whose size is fixed, so it takes no --shape")]
     ShapeOfFixed { name: String, ty: String },
-    #[error("--task-size must be at least 1")]
-    EmptyTasks,
+    #[error("`{binding}` takes {needed} bytes, and its buffer `{buffer}` has {bytes}")]
+    BufferTooSmall { binding: String, needed: u64, buffer: String, bytes: u64 },
+    #[error("`{0}` and `{1}` are bound to one buffer, which needs both to be declared `read`")]
+    Aliased(String, String),
+    #[error("`{0}` cannot have the role that is stated for it: it {1}")]
+    StatedRole(String, String),
+    #[error("the job has no pass to run")]
+    NoPass,
+    #[error("--repeat must be at least 1")]
+    NoRound,
+    #[error("an item would run more than {max} dispatches", max = limits::LAUNCHES)]
+    TooManyRounds,
+    #[error(
+        "the job has more than {} passes or {} buffers, counting each round that has `{{i}}`",
+        limits::PASSES,
+        limits::BUFFERS
+    )]
+    TooManyPasses,
+    #[error("--swap names `{0}` twice")]
+    SwappedTwice(String),
+    #[error("{0} and {1} differ in size, so they cannot be swapped")]
+    UnequalSwap(String, String),
+    #[error("a list and its counter start empty and are appended to, but `{0}` {1}")]
+    Append(String, &'static str),
+    #[error("`{0}` cannot be a list: it is not an array, or a struct that ends in one")]
+    NotList(String),
+    #[error("`{0}` cannot be a counter: name an atomic, as NAME or NAME.FIELD")]
+    NotCounter(String),
+    #[error(
+        "`{name}` has room for {len} entries, and {wanted} are wanted: --shape {name}={wanted}"
+    )]
+    ListTooShort { name: String, len: u64, wanted: u64 },
+    #[error(
+        "with --stop-after some items never run, so `{0}` has no result; ask only for the list"
+    )]
+    OutputWithStop(String),
+    #[error("{0} is for jobs that have --each")]
+    NeedsEach(&'static str),
+    #[error("an item of an each job is one whole run, so it takes no `items` and no `roles`")]
+    CutOfEach,
+    #[error("--each has more than {max} values", max = limits::EACH_VALUES)]
+    TooManyValues,
+    #[error("a task of an each job has at most {max} items", max = limits::LEASE_RUNS)]
+    TaskTooLarge,
+    #[error("--each varies `{0}`, which the kernel never uses")]
+    UnusedTarget(String),
+    #[error(
+        "a range fills a u32, an i32 or an f32, and `{target}` is {ty}; list its values in a file"
+    )]
+    RangeOfOther { target: String, ty: String },
+    #[error("the range reaches {value}, which `{target}` ({ty}) cannot hold exactly")]
+    ValueTooLarge { target: String, ty: String, value: i64 },
+    #[error("`{0}` is asked for, but no item writes it")]
+    SameInEach(String),
+    #[error("--reduce names `{0}`, which {1}")]
+    Reduce(String, String),
+    #[error("--memory must be from 1 MiB to {max}", max = Size(limits::PROGRAM_MEMORY))]
+    ProgramMemory,
+    #[error("a WASI program may have up to {max}", max = Size(limits::MODULE_BYTES))]
+    ModuleSize,
+    #[error("the job's description does not hold together")]
+    Malformed,
+    #[error(
+        "the job's kernels, passes and arguments take more than {max} to describe",
+        max = Size(limits::DESCRIPTION_BYTES)
+    )]
+    DescriptionTooLarge,
+    #[error("{0} must be at least 1")]
+    Zero(&'static str),
     #[error("--timeout must be longer than zero")]
     NoTime,
     #[error("the value of `{0}` is not a finite number")]
     NotFinite(String),
-    #[error("the kernel's name is longer than {max} bytes", max = limits::TEXT_BYTES)]
+    #[error("the name of the job or of a kernel is longer than {max} bytes", max = limits::TEXT_BYTES)]
     NameTooLong,
 }

@@ -1,24 +1,45 @@
 //! How a job is cut: its items, the role of each buffer, and the bytes that a task holds.
 //!
-//! A plan starts as a guess ([`Plan::new`]). The rewritten kernel checks the guess as it runs, and
+//! A plan starts as a guess ([`Plan::new`]). The rewritten kernels check the guess as they run, and
 //! [`Plan::revise`] says what follows from a failed check.
+//!
+//! The guess is made in steps: `wiring` finds the buffer behind each binding, `size` settles grids
+//! and shapes, `list` and `sweep` add what appending and each jobs need, and `cut` gives roles.
 
+mod buffer;
+mod command;
+mod cut;
 mod error;
-mod infer;
+mod list;
+mod new;
+mod pass;
 mod revise;
+mod size;
+mod sweep;
 #[cfg(test)]
 mod tests;
+mod wiring;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{error::PlanError, revise::Revision};
+pub use self::{
+    buffer::{Buffer, Return, Role, Rows},
+    error::PlanError,
+    list::List,
+    pass::{Cycle, Pass, View},
+    revise::Revision,
+    sweep::Sweep,
+    wiring::{Wired, Wiring},
+};
 use crate::{
     blob::{self, Slice},
-    fold::Fold,
+    command::Command,
     id::BufferIndex,
-    profile::{Limits, Needs},
+    job::Ready,
+    limits,
+    profile::Needs,
 };
 
 /// A range of a job's items.
@@ -33,172 +54,97 @@ pub fn chunks(Range { start, end }: Items, size: u64) -> impl Iterator<Item = It
 /// What a task's part of a device buffer is aligned to. No device asks for more.
 pub const ALIGNMENT: u64 = 256;
 
-/// The storage buffers that every device allows. A kernel that uses them all has no binding to
-/// spare for its status, which then stands at the front of a buffer that it writes.
-pub const PORTABLE_STORAGE_BUFFERS: u64 = 8;
+/// What one dispatch is taken to cost in memory, which bounds their number in a lease.
+const LAUNCH_BYTES: u64 = 128;
 
 /// A job's items and the roles of its buffers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// The invocations on each axis.
-    pub grid: [u64; 3],
-    /// The invocations in a workgroup on each axis.
-    pub workgroup_size: [u32; 3],
-    /// The axis along which the job is cut, or `None` if it runs in one piece.
-    pub axis: Option<usize>,
-    /// One for each binding of the kernel.
+    /// The items in the job.
+    pub items: u64,
+    /// The buffers that kernels bind, and then those that Pitchin adds.
     pub buffers: Vec<Buffer>,
-    /// What the kernel needs of a device, whatever the size of a task.
-    pub kernel_needs: Needs,
+    /// The passes that differ from one another. A command has none.
+    pub passes: Vec<Pass>,
+    /// The order in which they run.
+    pub cycles: Vec<Cycle>,
+    /// What varies, if the passes run once for each of some values.
+    pub sweep: Option<Sweep>,
+    /// The list that the job appends to.
+    pub list: Option<List>,
+    /// The WASI program that each item runs.
+    pub command: Option<Command>,
+    /// Whether an item that fails leaves the others running.
+    pub keep_going: bool,
+    /// What the job needs of a device, whatever the size of a task.
+    pub fixed_needs: Needs,
     /// What the submitter should know about these choices.
     pub notices: Vec<String>,
 }
 
-/// One buffer of a job.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Buffer {
-    /// The binding's name.
-    pub name: String,
-    /// Whether it is `var<uniform>` rather than `var<storage>`.
-    pub uniform: bool,
-    /// Its size in the whole job.
-    pub bytes: u64,
-    /// The array along which it can be cut. All zero if it has none.
-    pub rows: Rows,
-    /// The shape of its runtime-sized array. Empty if it has none.
-    pub shape: Vec<u64>,
-    /// Whether nobody stated that shape.
-    pub guessed: bool,
-    /// Whether it has a starting value other than zeroes.
-    pub input: bool,
-    /// Whether the submitter wants it back.
-    pub output: bool,
-    /// What each task gets of it.
-    pub role: Role,
-}
-
-/// The array along which a buffer can be cut.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rows {
-    /// The bytes before the first row. Every task gets them.
-    pub offset: u64,
-    /// The bytes from one row to the next.
-    pub stride: u64,
-    /// The number of rows.
-    pub len: u64,
-}
-
-/// What each task gets of a buffer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Role {
-    /// Nothing: the entry point never names it.
-    Unused,
-    /// All of it, to read.
-    Shared,
-    /// Its own rows.
-    Split {
-        /// The rows that belong to each item. The last item may have fewer.
-        rows_per_item: u64,
-        /// Whether the kernel writes them.
-        written: bool,
-    },
-    /// A neutral copy.
-    Reduce(Vec<Fold>),
-    /// All of it, to write: the job is one task.
-    Whole,
-}
-
-impl Role {
-    /// Whether the kernel writes the buffer.
-    pub fn is_written(&self) -> bool {
-        matches!(self, Self::Split { written: true, .. } | Self::Reduce(_) | Self::Whole)
-    }
-}
-
-impl Buffer {
-    /// The rows that the task for `items` holds.
-    pub fn rows_of(&self, items: &Items) -> Range<u64> {
-        match self.role {
-            Role::Split { rows_per_item, .. } => {
-                let row = |item: u64| item.saturating_mul(rows_per_item).min(self.rows.len);
-                row(items.start)..row(items.end)
-            }
-            _ => 0..self.rows.len,
-        }
-    }
-
-    /// The bytes that every task of a split buffer holds in front of its rows.
-    pub fn header(&self) -> Range<u64> {
-        0..if matches!(self.role, Role::Split { .. }) { self.rows.offset } else { 0 }
-    }
-
-    /// The bytes that the task for `items` holds after the [header](Self::header).
-    pub fn body(&self, items: &Items) -> Range<u64> {
-        match self.role {
-            Role::Unused => 0..0,
-            Role::Split { .. } => {
-                let Rows { offset, stride, .. } = self.rows;
-                let byte = |row: u64| row.saturating_mul(stride).saturating_add(offset);
-                let rows = self.rows_of(items);
-                byte(rows.start)..byte(rows.end)
-            }
-            Role::Shared | Role::Reduce(_) | Role::Whole => 0..self.bytes,
-        }
-    }
-
-    /// The bytes that the task for `items` holds in all.
-    pub fn task_bytes(&self, items: &Items) -> u64 {
-        let body = self.body(items);
-        self.header().end.saturating_add(body.end - body.start)
-    }
-
-    /// Whether tasks start from the submitter's bytes.
-    pub fn is_sent(&self) -> bool {
-        self.input && !matches!(self.role, Role::Unused | Role::Reduce(_))
-    }
-
-    /// Whether tasks return their [body](Self::body).
-    pub fn is_returned(&self) -> bool {
-        self.output && self.role.is_written()
-    }
-
-    /// The bytes that the submitter uploads.
-    pub fn upload_bytes(&self) -> u64 {
-        if self.input && (self.output || self.role != Role::Unused) { self.bytes } else { 0 }
-    }
-}
-
 impl Plan {
-    /// The workgroups on each axis.
-    pub fn workgroups(&self) -> [u64; 3] {
-        [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.workgroup_size[axis].max(1).into()))
+    /// Whether an item is one whole run, of all the passes or of a program.
+    pub fn is_each(&self) -> bool {
+        self.sweep.is_some() || self.command.is_some()
     }
 
-    /// The items in the job.
-    pub fn items(&self) -> u64 {
-        let workgroups = self.workgroups();
-        match self.axis.and_then(|axis| workgroups.get(axis)) {
-            _ if workgroups.contains(&0) => 0,
-            Some(&layers) => layers,
-            None => 1,
-        }
+    /// Whether its passes are cut into several items.
+    pub fn is_cut(&self) -> bool {
+        self.passes.iter().any(|pass| pass.axis.is_some())
     }
 
-    /// The workgroups of the task for `items`, on each axis.
-    pub fn workgroups_of(&self, items: &Items) -> [Range<u64>; 3] {
-        let workgroups = self.workgroups();
-        [0, 1, 2].map(|at| if self.axis == Some(at) { items.clone() } else { 0..workgroups[at] })
+    /// Whether its results are put in order while it runs, and its tasks say what they did. Those
+    /// of an each job are then final. A grid job may yet start again.
+    pub fn streams(&self) -> bool {
+        self.is_each() || self.list.is_some()
     }
 
-    /// The invocations in one item.
+    /// Whether the items that are `ready` hold the entries after which the job stops.
+    pub fn has_enough(&self, ready: &Ready) -> bool {
+        self.list.as_ref().and_then(|list| list.stop_after).is_some_and(|it| ready.entries >= it)
+    }
+
+    /// Whether one of the items that are `ready` fails the job.
+    pub fn has_failed(&self, ready: &Ready) -> bool {
+        ready.failures > 0 && !self.keep_going
+    }
+
+    /// The position of the buffer that has this role. It is meant for those that Pitchin adds.
+    pub fn buffer_with(&self, role: &Role) -> Option<BufferIndex> {
+        self.buffers.iter().rposition(|buffer| buffer.role == *role)
+    }
+
+    /// The buffers that tasks return, with their positions.
+    pub fn returned(&self) -> impl Iterator<Item = (BufferIndex, &Buffer)> {
+        self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_returned())
+    }
+
+    /// The position of each pass that an item runs, in order.
+    pub fn sequence(&self) -> impl Iterator<Item = usize> {
+        self.cycles.iter().flat_map(|cycle| cycle.passes.clone().cycle().take(cycle.len as usize))
+    }
+
+    /// The length of that [sequence](Self::sequence).
+    pub fn launches(&self) -> u64 {
+        self.cycles.iter().fold(0, |sum, cycle| sum.saturating_add(cycle.len))
+    }
+
+    /// The invocations that one item runs. That of a program counts as a great many.
     pub fn item_invocations(&self) -> f64 {
-        let axes = self.workgroups_of(&(0..1)).into_iter().zip(self.workgroup_size);
-        axes.map(|(workgroups, size)| workgroups.end as f64 * f64::from(size)).product()
+        if self.command.is_some() {
+            return f64::MAX;
+        }
+        let of = |cycle: &Cycle| {
+            let passes = &self.passes[cycle.passes.clone()];
+            let round: f64 = passes.iter().map(|pass| pass.item_invocations(self.items)).sum();
+            round * cycle.len as f64 / passes.len() as f64
+        };
+        self.cycles.iter().map(of).sum::<f64>().max(1.0)
     }
 
     /// The bytes of all inputs.
     pub fn upload_bytes(&self) -> u64 {
-        self.buffers.iter().map(Buffer::upload_bytes).sum()
+        self.buffers.iter().fold(0, |sum, buffer| sum.saturating_add(buffer.upload_bytes()))
     }
 
     /// The blobs of the inputs from `position` on, where the buffers are counted end to end.
@@ -210,7 +156,7 @@ impl Plan {
         })
     }
 
-    /// The input that the tasks for `items` start from, shared buffers included.
+    /// The input that the tasks for `items` start from, with that which is common to all.
     pub fn inputs_of(&self, items: &Items) -> impl Iterator<Item = Slice> {
         let sent = self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.is_sent());
         sent.flat_map(|(index, buffer)| {
@@ -220,42 +166,85 @@ impl Plan {
         })
     }
 
-    /// The buffer at whose front the kernel's status stands, if it has no binding of its own.
-    pub fn status_host(&self) -> Option<BufferIndex> {
-        let written =
-            self.buffers.iter().enumerate().filter(|(_, buffer)| buffer.role.is_written());
-        let crowded = self.kernel_needs.limits.storage_buffers >= PORTABLE_STORAGE_BUFFERS;
-        written.min_by_key(|(_, buffer)| buffer.bytes).map(|(index, _)| index).filter(|_| crowded)
-    }
-
-    /// The bytes that one task of `items` items holds, apart from the shared buffers.
-    pub fn task_bytes(&self, items: u64) -> u64 {
+    /// What the size of the task for `items` is judged by: the bytes that it holds apart from the
+    /// shared buffers, with something for each buffer and each dispatch.
+    pub fn task_bytes(&self, items: &Items) -> u64 {
         let own = self.buffers.iter().filter(|buffer| buffer.role != Role::Shared);
-        let bytes = own.map(|buffer| buffer.task_bytes(&(0..items)).saturating_add(ALIGNMENT));
-        bytes.fold(0, u64::saturating_add)
+        let overhead = self.launches().saturating_mul(LAUNCH_BYTES).saturating_add(ALIGNMENT);
+        let bytes = own.map(|buffer| self.held_bytes(buffer, items).saturating_add(ALIGNMENT));
+        bytes.fold(overhead.saturating_mul(self.runs(items)), u64::saturating_add)
     }
 
-    /// The bytes of the shared buffers.
+    /// The bytes that a device holds once for all tasks.
     pub fn shared_bytes(&self) -> u64 {
         let shared = self.buffers.iter().filter(|buffer| buffer.role == Role::Shared);
-        shared.fold(0, |sum, buffer| sum.saturating_add(buffer.bytes))
+        shared.fold(self.fixed_needs.memory_bytes, |sum, buffer| sum.saturating_add(buffer.bytes))
     }
 
-    /// What a device must offer to run a task of `items` items.
-    pub fn needs(&self, items: u64) -> Needs {
-        let host = self.status_host();
-        let mut limits = Limits { storage_bytes: 0, uniform_bytes: 0, ..self.kernel_needs.limits };
-        let mut memory_bytes = 0u64;
-        for (index, buffer) in self.buffers.iter().enumerate() {
-            let status = if host == Some(index) { ALIGNMENT } else { 0 };
-            let bytes = buffer.task_bytes(&(0..items)).saturating_add(status);
-            let largest =
-                if buffer.uniform { &mut limits.uniform_bytes } else { &mut limits.storage_bytes };
-            *largest = bytes.max(*largest);
+    /// What a device must offer to run the task for `items`.
+    pub fn needs(&self, items: &Items) -> Needs {
+        let mut needs = self.fixed_needs;
+        for buffer in &self.buffers {
             // A result is held twice: where it is computed, and where it is read back.
             let copies = if buffer.is_returned() { 2 } else { 1 };
-            memory_bytes = memory_bytes.saturating_add(bytes.saturating_mul(copies));
+            let bytes = self.held_bytes(buffer, items).saturating_mul(copies);
+            needs.memory_bytes = needs.memory_bytes.saturating_add(bytes);
         }
-        Needs { limits, memory_bytes, ..self.kernel_needs }
+        for pass in &self.passes {
+            for (binding, view) in pass.bound() {
+                let limits = &mut needs.limits;
+                if view.uniform {
+                    limits.uniform_bytes = limits.uniform_bytes.max(view.bytes);
+                    continue;
+                }
+                let status = if pass.status_host == Some(binding) { ALIGNMENT } else { 0 };
+                let bytes = self.held_bytes(&self.buffers[view.buffer], items);
+                limits.storage_bytes = limits.storage_bytes.max(bytes.saturating_add(status));
+            }
+        }
+        needs
+    }
+
+    /// What a device must offer to run any task of `size` items.
+    pub fn least_needs(&self, size: u64) -> Needs {
+        let task = |first: u64| first..first.saturating_add(size).min(self.items.max(1));
+        let starts = self.buffers.iter().flat_map(|buffer| match &buffer.role {
+            Role::Records(marks) => Some(marks.starts()),
+            _ => None,
+        });
+        starts.flatten().map(|first| self.needs(&task(first))).fold(self.needs(&task(0)), Needs::or)
+    }
+
+    /// How often the task for `items` runs the passes, or the program.
+    fn runs(&self, items: &Items) -> u64 {
+        if self.is_each() { items.end.saturating_sub(items.start) } else { 1 }
+    }
+
+    fn held_bytes(&self, buffer: &Buffer, items: &Items) -> u64 {
+        let bytes = buffer.cell_bytes(items);
+        match buffer.role {
+            Role::Own { .. } | Role::Append { .. } if self.is_each() => {
+                let cell = bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX);
+                cell.saturating_mul(self.runs(items))
+            }
+            _ => bytes,
+        }
+    }
+
+    /// Whether its parts refer to one another rightly. A worker does not take its broker's word.
+    pub fn is_sound(&self) -> bool {
+        let exists = |buffer: BufferIndex| buffer < self.buffers.len();
+        let cycles = self.cycles.iter().map(|cycle| &cycle.passes);
+        self.buffers.len() <= limits::BUFFERS + 3
+            && self.passes.len() <= limits::PASSES
+            && self.launches() <= limits::LAUNCHES
+            && cycles.clone().all(|passes| !passes.is_empty() && passes.end <= self.passes.len())
+            && self.passes.iter().flat_map(Pass::bound).all(|(_, view)| exists(view.buffer))
+            && self.list.as_ref().is_none_or(|list| exists(list.buffer) && exists(list.counter))
+            && self.sweep.as_ref().is_none_or(|sweep| exists(sweep.buffer))
+            && self.buffers.iter().all(|buffer| match &buffer.role {
+                Role::Records(marks) => marks.ascend(),
+                _ => true,
+            })
     }
 }

@@ -1,7 +1,10 @@
 //! What follows when a task finds that the plan guessed wrong.
 
 use super::{Plan, Role};
-use crate::reflection::{Fault, FaultKind};
+use crate::{
+    Program,
+    reflection::{Fault, FaultKind},
+};
 
 /// What a fault means for its job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,10 +25,17 @@ impl Plan {
     /// The most notices of dropped writes that a job collects.
     const NOTICES: usize = 32;
 
-    /// Takes in a fault that a task met in the kernel called `kernel_name`.
-    pub fn revise(&mut self, kernel_name: &str, fault: Fault) -> Revision {
-        let (place, items) = (format!("{kernel_name}:{}", fault.line), self.items());
-        match (fault.kind, fault.buffer.and_then(|index| self.buffers.get_mut(index))) {
+    /// Takes in a fault that a task met in one of the job's `kernels`.
+    pub fn revise(&mut self, kernels: &[Program], fault: Fault) -> Revision {
+        let Some(pass) = self.passes.get(fault.pass) else { return Revision::Impossible };
+        let place = format!("{}:{}", kernels[pass.kernel].name, fault.line);
+        let view = fault.binding.and_then(|binding| *pass.views.get(binding)?);
+        let stray = match view {
+            Some(view) if view.written => FaultKind::StrayWritten,
+            _ => FaultKind::StrayRead,
+        };
+        let (items, is_cut) = (self.items, self.is_cut());
+        match (fault.kind, view.map(|view| &mut self.buffers[view.buffer])) {
             (FaultKind::DroppedWrite, buffer) => {
                 let array = buffer.map_or("an array".into(), |buffer| format!("`{}`", buffer.name));
                 let notice = format!("{place}: a write past the end of {array} was dropped");
@@ -46,8 +56,9 @@ impl Plan {
                 buffer.role = Role::Shared;
                 Revision::Continue
             }
-            (FaultKind::StrayWritten, Some(buffer))
-                if matches!(buffer.role, Role::Split { written: true, .. }) =>
+            // A pass that only reads a buffer does not know that another writes it.
+            (kind, Some(buffer))
+                if kind == stray && matches!(buffer.role, Role::Split { written: true, .. }) =>
             {
                 // Sizes alone cannot always tell rows by invocation from rows by workgroup.
                 let rows_per_item = buffer.rows.len / items.max(1);
@@ -61,16 +72,27 @@ impl Plan {
                 self.join(&format!("{place}: `{name}` is written, and used outside a task's rows"));
                 Revision::Restart
             }
+            (FaultKind::Gaps, Some(buffer))
+                if is_cut && matches!(buffer.role, Role::Append { .. }) =>
+            {
+                let why = "is not written at just the places that its counter hands out";
+                let why = format!("{place}: `{}` {why}", buffer.name);
+                self.join(&why);
+                Revision::Restart
+            }
             _ => Revision::Impossible,
         }
     }
 
     /// Makes the job one task.
     pub(super) fn join(&mut self, why: &str) {
-        self.axis = None;
+        self.items = 1;
+        self.passes.iter_mut().for_each(|pass| pass.axis = None);
         self.notices.push(format!("{why}, so the job runs in one piece"));
-        for buffer in self.buffers.iter_mut().filter(|buffer| buffer.role != Role::Unused) {
-            buffer.role = if buffer.role.is_written() { Role::Whole } else { Role::Shared };
+        for buffer in &mut self.buffers {
+            if matches!(buffer.role, Role::Split { .. } | Role::Reduce(_)) {
+                buffer.role = if buffer.role.is_written() { Role::Whole } else { Role::Shared };
+            }
         }
     }
 }

@@ -3,13 +3,15 @@
 //!
 //! Each core has an instance and a memory of its own, so nothing needs shared memory, which a
 //! browser grants only to isolated pages. A submission is cut into [orders](order), and whichever
-//! core is free takes the next.
+//! core is free takes the next. The runs of a WASI program are shared out in [shifts](shift).
 
 #[cfg_attr(target_arch = "wasm32", path = "javascript.rs")]
 #[cfg_attr(not(target_arch = "wasm32"), path = "wasmtime.rs")]
 mod host;
 mod order;
 mod rope;
+mod shell;
+mod shift;
 
 use std::{
     cell::RefCell,
@@ -25,14 +27,20 @@ use pitchin_core::{
     Profile, limits,
     profile::{Features, Kind, Limits},
 };
-use pitchin_kernel::{Rewritten, Target, abi::Slot};
+use pitchin_kernel::{Rewritten, Target};
 
-pub use self::host::Host;
+pub(crate) use self::{host::Executable, shift::Setting};
+pub use self::{
+    host::Host,
+    shell::{Ran, Shell, Terms},
+    shift::Stop,
+};
 use self::{
     order::{Order, Outputs, Stage},
     rope::Rope,
+    shift::Shift,
 };
-use crate::{BufferKind, Completion, Device, DeviceError, Fence, NotSubmitted, Submission};
+use crate::{Completion, Device, DeviceError, Fence, NotSubmitted, Submission};
 
 /// Some of this machine's cores.
 pub struct Cpu {
@@ -44,7 +52,6 @@ pub struct Cpu {
 pub struct Program {
     module: host::Module,
     free_memory: u32,
-    slots: Vec<Slot>,
 }
 
 /// Memory for a CPU. Cores get copies of the parts that they need.
@@ -55,6 +62,8 @@ type Reply = oneshot::Sender<Result<Outputs, DeviceError>>;
 enum Message {
     /// Take orders from this list until it is empty.
     Work(Arc<Stage>, Arc<Mutex<std::vec::IntoIter<(Order, Reply)>>>),
+    /// Take runs from this shift until it ends.
+    Shift(Arc<Shift>),
     /// Free the instance.
     Trim,
     /// Answer, which shows that all before is done.
@@ -79,7 +88,7 @@ impl Cpu {
             kind: Kind::Cpu,
             vendor: "unknown".into(),
             backend: "wasm".into(),
-            features: Features { f16: true, subgroups: true },
+            features: Features { f16: true, subgroups: true, wasi: true },
             limits: Limits {
                 storage_buffers: limits::BINDINGS as u64,
                 uniform_buffers: limits::BINDINGS as u64 + 1,
@@ -91,6 +100,7 @@ impl Cpu {
             },
             // A task lies in one memory of 4 GiB, with the kernel's own data.
             memory_bytes: 3584 * limits::MIB,
+            cores: cores as u32,
             ops_per_second: 0.0,
         }
     }
@@ -115,10 +125,10 @@ async fn serve(mut core: host::Core, mut messages: mpsc::UnboundedReceiver<Messa
                     _ = reply.send(outputs);
                 }
             }
+            Message::Shift(shift) => shift.work(&mut core).await,
             Message::Trim => {
-                if loaded.take().is_some() {
-                    core.clear();
-                }
+                loaded = None;
+                core.clear();
             }
             Message::Drain(reply) => _ = reply.send(()),
         }
@@ -142,10 +152,10 @@ impl Device for Cpu {
     async fn compile(&mut self, kernel: &Rewritten) -> Result<Program, DeviceError> {
         let simd = kernel.simd().map_err(|error| DeviceError::Refused(error.to_string()))?;
         let module = self.host.compile(&simd.bytes).await?;
-        Ok(Program { module, free_memory: simd.free_memory, slots: kernel.slots().into() })
+        Ok(Program { module, free_memory: simd.free_memory })
     }
 
-    async fn allocate(&mut self, _: BufferKind, _: u64) -> Result<Buffer, DeviceError> {
+    async fn allocate(&mut self, _: u64) -> Result<Buffer, DeviceError> {
         Ok(Buffer(RefCell::default()))
     }
 
@@ -194,5 +204,9 @@ impl Device for Cpu {
 
     fn trim(&mut self) {
         self.cores.iter().for_each(|core| _ = core.unbounded_send(Message::Trim));
+    }
+
+    fn as_cpu(&mut self) -> Option<&mut Self> {
+        Some(self)
     }
 }

@@ -1,20 +1,21 @@
 //! Turns a submission into plain instructions for cores: copy these bytes in, call `run`, copy
 //! those out. Both hosts carry them out as they stand.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range, ptr};
 
 use bytes::Bytes;
-use pitchin_kernel::{abi::Flow, simd::MARGIN};
+use pitchin_kernel::simd::MARGIN;
 use serde::Serialize;
 
-use super::{Cpu, host, rope::Rope};
+use super::{Buffer, Cpu, Program, host, rope::Rope};
 use crate::{DeviceError, Dispatch, PIECES_PER_CORE, Region, Submission};
 
 /// What a core needs before the first order of a job.
 pub(super) struct Stage {
     /// The job, and the version of each of its shared buffers.
     pub(super) key: (u64, Vec<u64>),
-    pub(super) module: host::Module,
+    /// The job's kernels, which share one memory.
+    pub(super) modules: Vec<host::Module>,
     /// The shared buffers, each piece with its address.
     pub(super) writes: Vec<(u32, Bytes)>,
 }
@@ -29,8 +30,8 @@ pub(super) struct Order {
     pub(super) clears: Vec<Range<u32>>,
     /// Addresses to copy bytes to.
     pub(super) writes: Vec<(u32, Bytes)>,
-    /// The arguments of each call of `run`.
-    pub(super) calls: Vec<[u32; 4]>,
+    /// For each call of `run`, the position of its module and then its arguments.
+    pub(super) calls: Vec<[u32; 5]>,
     /// Addresses to copy out.
     pub(super) reads: Vec<Range<u32>>,
 }
@@ -91,85 +92,97 @@ impl Arena {
     }
 }
 
+/// For each buffer that a core holds, an address and the offset in the buffer that lies there.
+type Anchors = BTreeMap<*const Buffer, (u32, u64)>;
+
 pub(super) fn cut(work: &Submission<'_, Cpu>) -> Result<Cut, DeviceError> {
     let reads = work.reads.iter().map(|read| (read.bytes.clone(), read.buffer.0.borrow().clone()));
-    let mut cut = Cut {
-        stage: None,
-        orders: Vec::new(),
-        gather: Gather { reads: reads.collect(), places: Vec::new() },
-    };
-    let Some(Dispatch { program, bindings, .. }) = work.dispatches.first() else { return Ok(cut) };
-
-    let mut arena = Arena(program.free_memory);
-    let mut stage =
-        Stage { key: (work.job, Vec::new()), module: program.module.clone(), writes: Vec::new() };
-    let mut shared = Vec::new();
-    for (slot, region) in program.slots.iter().zip(bindings) {
-        let is_shared = slot.flow == Flow::Shared;
-        stage.key.1.extend(is_shared.then(|| region.buffer.0.borrow().version));
-        shared.push(is_shared.then(|| arena.place(region, &mut stage.writes)).transpose()?);
+    let mut gather = Gather { reads: reads.collect(), places: Vec::new() };
+    let mut programs = Vec::<&Program>::new();
+    for Dispatch { program, .. } in &work.dispatches {
+        if !programs.iter().any(|known| ptr::eq(*known, *program)) {
+            programs.push(program);
+        }
     }
-    cut.stage = Some(stage);
+    let Some(free_memory) = programs.iter().map(|program| program.free_memory).max() else {
+        return Ok(Cut { stage: None, orders: Vec::new(), gather });
+    };
+
+    let versions = work.shared.iter().map(|region| region.buffer.0.borrow().version).collect();
+    let modules = programs.iter().map(|program| program.module.clone()).collect();
+    let mut stage = Stage { key: (work.job, versions), modules, writes: Vec::new() };
+    let mut ground = Ground { work, programs, arena: Arena(free_memory), shared: Anchors::new() };
+    for region in &work.shared {
+        let address = ground.arena.place(region, &mut stage.writes)?;
+        ground.shared.insert(region.buffer, (address, region.bytes.start));
+    }
 
     let strands = work.dispatches.last().map_or(0, |last| last.strand) + 1;
     let per_order = strands.div_ceil(work.cores * PIECES_PER_CORE);
-    for dispatches in
-        work.dispatches.chunk_by(|one, next| one.strand / per_order == next.strand / per_order)
-    {
-        cut.orders.push(order(dispatches, &shared, arena, &work.reads, &mut cut.gather.places)?);
-    }
-    Ok(cut)
+    let group = |position: &usize| work.dispatches[*position].strand / per_order;
+    let sequences = work.sequence.chunk_by(|one, next| group(one) == group(next));
+    let orders = sequences.map(|sequence| ground.order(sequence, &mut gather.places));
+    Ok(Cut { stage: Some(stage), orders: orders.collect::<Result<_, _>>()?, gather })
 }
 
-/// The order for some neighbouring strands. `shared` has the address of each shared slot.
-fn order(
-    dispatches: &[Dispatch<'_, Cpu>],
-    shared: &[Option<u32>],
-    mut arena: Arena,
-    reads: &[Region<'_, Cpu>],
-    places: &mut Vec<(usize, u64)>,
-) -> Result<Order, DeviceError> {
-    let (first, last) = (&dispatches[0], &dispatches[dispatches.len() - 1]);
-    let mut order = Order::default();
-    // For each slot, an address and the offset in its buffer that lies there.
-    let mut anchors = Vec::new();
-    for (position, slot) in first.program.slots.iter().enumerate() {
-        let Region { buffer, ref bytes } = first.bindings[position];
-        if let Some(address) = shared[position] {
-            anchors.push((address, bytes.start));
-            continue;
-        }
-        let hull = Region::<Cpu> { buffer, bytes: bytes.start..last.bindings[position].bytes.end };
-        let before = order.writes.len();
-        let address = arena.place(&hull, &mut order.writes)?;
-        let addresses = address..address + hull.len() as u32;
-        if order.writes[before..].iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
-            < addresses.len()
-        {
-            order.clears.push(addresses.clone());
-        }
-        if let Some(read) = reads
-            .iter()
-            .position(|read| std::ptr::eq(read.buffer, buffer))
-            .filter(|_| slot.flow == Flow::Written)
-        {
-            order.reads.push(addresses);
-            places.push((read, bytes.start));
-        }
-        anchors.push((address, bytes.start));
-    }
+/// What all orders of a submission build on.
+struct Ground<'a> {
+    work: &'a Submission<'a, Cpu>,
+    programs: Vec<&'a Program>,
+    /// The memory above the shared buffers.
+    arena: Arena,
+    shared: Anchors,
+}
 
-    let mut tables = Vec::new();
-    let start = arena.take(4 * (dispatches.len() * anchors.len()) as u64)?;
-    for Dispatch { bindings, workgroups: [x, y, z], .. } in dispatches {
-        order.calls.push([start + tables.len() as u32, *x, *y, *z]);
-        let addresses = bindings
-            .iter()
-            .zip(&anchors)
-            .map(|(region, (address, offset))| address + (region.bytes.start - offset) as u32);
-        tables.extend(addresses.flat_map(u32::to_le_bytes));
+impl Ground<'_> {
+    /// The order for the dispatches of some neighbouring strands.
+    fn order(
+        &self,
+        sequence: &[usize],
+        places: &mut Vec<(usize, u64)>,
+    ) -> Result<Order, DeviceError> {
+        let (first, last) =
+            sequence.iter().fold((usize::MAX, 0), |(a, b), &at| (a.min(at), b.max(at)));
+        let dispatches = &self.work.dispatches[first..=last];
+        let regions = || dispatches.iter().flat_map(|dispatch| &dispatch.bindings);
+        let mut hulls = BTreeMap::<*const Buffer, Region<'_, Cpu>>::new();
+        for &Region { buffer, ref bytes } in regions() {
+            if !self.shared.contains_key(&ptr::from_ref(buffer)) {
+                let hull = hulls.entry(buffer).or_insert(Region { buffer, bytes: bytes.clone() });
+                hull.bytes = hull.bytes.start.min(bytes.start)..hull.bytes.end.max(bytes.end);
+            }
+        }
+
+        let (mut order, mut arena, mut anchors) =
+            (Order::default(), self.arena, self.shared.clone());
+        for (buffer, hull) in hulls {
+            let before = order.writes.len();
+            let address = arena.place(&hull, &mut order.writes)?;
+            let addresses = address..address + hull.len() as u32;
+            let written: usize = order.writes[before..].iter().map(|(_, bytes)| bytes.len()).sum();
+            order.clears.extend((written < addresses.len()).then(|| addresses.clone()));
+            if let Some(read) = self.work.reads.iter().position(|read| ptr::eq(read.buffer, buffer))
+            {
+                order.reads.push(addresses);
+                places.push((read, hull.bytes.start));
+            }
+            anchors.insert(buffer, (address, hull.bytes.start));
+        }
+
+        let (start, mut tables, mut calls) =
+            (arena.take(4 * regions().count() as u64)?, Vec::new(), Vec::new());
+        for &Dispatch { program, ref bindings, workgroups: [x, y, z], .. } in dispatches {
+            let module =
+                self.programs.iter().take_while(|known| !ptr::eq(**known, program)).count();
+            calls.push([module as u32, start + tables.len() as u32, x, y, z]);
+            for Region { buffer, bytes } in bindings {
+                let (address, offset) = anchors[&ptr::from_ref(*buffer)];
+                tables.extend((address + (bytes.start - offset) as u32).to_le_bytes());
+            }
+        }
+        order.calls = sequence.iter().map(|position| calls[position - first]).collect();
+        order.writes.push((start, tables.into()));
+        order.memory_bytes = arena.0;
+        Ok(order)
     }
-    order.writes.push((start, tables.into()));
-    order.memory_bytes = arena.0;
-    Ok(order)
 }

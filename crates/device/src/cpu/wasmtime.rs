@@ -1,10 +1,15 @@
 //! Cores as threads, each with a wasmtime store.
 
 use bytes::Bytes;
+use pitchin_core::command::Invocation;
+pub(crate) use pitchin_wasi::Compiled as Executable;
 pub(super) use wasmtime::Module;
-use wasmtime::{Config, Engine, Instance, Memory, Store, TypedFunc};
+use wasmtime::{Config, Engine, Instance, Memory, MemoryType, Store, TypedFunc};
 
-use super::order::{Order, Outputs, Stage};
+use super::{
+    Ran, Setting, Shell, Stop,
+    order::{Order, Outputs, Stage},
+};
 use crate::DeviceError;
 
 /// The most bytes in one buffer.
@@ -33,48 +38,76 @@ impl Host {
         Module::new(&self.0, bytes).map_err(refused)
     }
 
+    pub(super) async fn compile_program(&self, bytes: &[u8]) -> Result<Executable, DeviceError> {
+        Executable::new(bytes).map_err(|error| DeviceError::Refused(error.to_string()))
+    }
+
     pub(super) fn spawn<F: Future<Output = ()>>(
         &self,
         serve: impl FnOnce(Core) -> F + Send + 'static,
     ) -> Result<(), DeviceError> {
         let thread =
             std::thread::Builder::new().name("core".into()).stack_size(2 * WASM_STACK_BYTES);
-        let spawned = thread.spawn(|| futures::executor::block_on(serve(Core(None))));
+        let spawned = thread.spawn(|| futures::executor::block_on(serve(Core::default())));
         spawned.map(drop).map_err(|error| DeviceError::Lost(error.to_string()))
     }
 }
 
-pub(super) struct Core(Option<Loaded>);
+#[derive(Default)]
+pub(super) struct Core {
+    kernels: Option<Loaded>,
+    /// With the serial number of its job.
+    shell: Option<(u64, Shell)>,
+}
+
+type Run = TypedFunc<(u32, u32, u32, u32), ()>;
 
 struct Loaded {
-    module: Module,
+    modules: Vec<Module>,
     /// Whether it has had an order, and so may hold a job's bytes.
     used: bool,
     store: Store<()>,
     memory: Memory,
-    run: TypedFunc<(u32, u32, u32, u32), ()>,
+    runs: Vec<Run>,
 }
 
 impl Loaded {
-    fn new(module: &Module) -> wasmtime::Result<Self> {
-        let mut store = Store::new(module.engine(), ());
-        let instance = Instance::new(&mut store, module, &[])?;
-        let memory = instance.get_memory(&mut store, "memory").expect("every kernel exports it");
-        Ok(Self {
-            module: module.clone(),
-            used: false,
-            memory,
-            run: instance.get_typed_func(&mut store, "run")?,
-            store,
-        })
+    fn new(modules: &[Module]) -> wasmtime::Result<Self> {
+        let mut store = Store::new(modules[0].engine(), ());
+        let memory = Memory::new(&mut store, MemoryType::new(0, None))?;
+        let runs = modules.iter().map(|module| {
+            Instance::new(&mut store, module, &[memory.into()])?.get_typed_func(&mut store, "run")
+        });
+        let runs = runs.collect::<Result<_, _>>()?;
+        Ok(Self { modules: modules.into(), used: false, store, memory, runs })
+    }
+
+    fn is_fresh(&self, modules: &[Module]) -> bool {
+        let mut pairs = self.modules.iter().zip(modules);
+        !self.used && self.modules.len() == modules.len() && pairs.all(|(a, b)| Module::same(a, b))
     }
 }
 
 impl Core {
-    /// The next job is likely to have the same kernel, and finds a fresh instance waiting.
+    /// The next job is likely to have the same kernels, and finds fresh instances waiting.
     pub(super) fn clear(&mut self) {
-        let module = self.0.take().map(|loaded| loaded.module);
-        self.0 = module.and_then(|module| Loaded::new(&module).ok());
+        self.shell = None;
+        if let Some(modules) = self.kernels.take_if(|it| it.used).map(|loaded| loaded.modules) {
+            self.kernels = Loaded::new(&modules).ok();
+        }
+    }
+
+    pub(super) async fn run_program(
+        &mut self,
+        Setting { serial, executable, terms, .. }: &Setting,
+        item: u64,
+        invocation: Invocation,
+        stop: &Stop,
+    ) -> Result<Ran, DeviceError> {
+        self.shell.take_if(|(own, _)| own != serial);
+        let fresh = || (*serial, Shell::new(executable.clone(), terms.clone()));
+        let ((_, shell), stop) = (self.shell.get_or_insert_with(fresh), stop.clone());
+        shell.run(item, invocation, move || stop.is_pulled()).map_err(DeviceError::Refused)
     }
 
     /// Carries out an order, in a fresh instance if there is a `stage`.
@@ -83,14 +116,14 @@ impl Core {
         stage: Option<&Stage>,
         order: &Order,
     ) -> Result<Outputs, DeviceError> {
-        if let Some(Stage { module, .. }) = stage {
-            self.0.take_if(|loaded| loaded.used || !Module::same(&loaded.module, module));
-            if self.0.is_none() {
-                self.0 = Some(Loaded::new(module).map_err(refused)?);
+        if let Some(Stage { modules, .. }) = stage {
+            self.kernels.take_if(|loaded| !loaded.is_fresh(modules));
+            if self.kernels.is_none() {
+                self.kernels = Some(Loaded::new(modules).map_err(refused)?);
             }
         }
-        let Loaded { store, memory, run, used, .. } =
-            self.0.as_mut().expect("a job's first order has a stage");
+        let Loaded { store, memory, runs, used, .. } =
+            self.kernels.as_mut().expect("a job's first order has a stage");
         *used = true;
         let pages = u64::from(order.memory_bytes).div_ceil(memory.page_size(&*store));
         let missing = pages.saturating_sub(memory.size(&*store));
@@ -104,11 +137,9 @@ impl Core {
         for (address, bytes) in stage.iter().flat_map(|stage| &stage.writes).chain(&order.writes) {
             data[*address as usize..][..bytes.len()].copy_from_slice(bytes);
         }
-        order
-            .calls
-            .iter()
-            .try_for_each(|&call| run.call(&mut *store, call.into()))
-            .map_err(refused)?;
+        for &[module, slots, x, y, z] in &order.calls {
+            runs[module as usize].call(&mut *store, (slots, x, y, z)).map_err(refused)?;
+        }
         let data = memory.data(&*store);
         Ok(order
             .reads

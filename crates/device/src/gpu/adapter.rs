@@ -40,6 +40,7 @@ impl Adapter {
             features: Features {
                 f16: features.contains(wgpu::Features::SHADER_F16),
                 subgroups: features.contains(wgpu::Features::SUBGROUP),
+                wasi: false,
             },
             limits: Limits {
                 storage_buffers: limits.max_storage_buffers_per_shader_stage.into(),
@@ -55,6 +56,7 @@ impl Adapter {
                 ],
             },
             memory_bytes: u64::MAX,
+            cores: 1,
             ops_per_second: 0.0,
         }
     }

@@ -14,7 +14,7 @@ use pitchin_kernel::{
 };
 
 pub use self::adapter::Adapter;
-use crate::{BufferKind, Device, DeviceError, Fence, NotSubmitted, Submission};
+use crate::{Device, DeviceError, Fence, NotSubmitted, Submission};
 
 /// An open GPU.
 pub struct Gpu {
@@ -141,13 +141,10 @@ impl Device for Gpu {
         verdict.await.map(|()| program)
     }
 
-    async fn allocate(&mut self, kind: BufferKind, bytes: u64) -> Result<Buffer, DeviceError> {
-        let binding = match kind {
-            BufferKind::Uniform => wgpu::BufferUsages::UNIFORM,
-            BufferKind::Storage => wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC,
-        };
-        let (buffer, verdict) =
-            self.scoped(|| self.buffer(bytes, binding | wgpu::BufferUsages::COPY_DST));
+    async fn allocate(&mut self, bytes: u64) -> Result<Buffer, DeviceError> {
+        use wgpu::BufferUsages as Usages;
+        let usage = Usages::UNIFORM | Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST;
+        let (buffer, verdict) = self.scoped(|| self.buffer(bytes, usage));
         verdict.await.map(|()| buffer)
     }
 

@@ -8,6 +8,9 @@ use futures::{FutureExt, channel::oneshot};
 use super::{Buffer, Gpu};
 use crate::{Completion, DeviceError, Dispatch, Fence, Region, Submission};
 
+/// A watchdog times each command buffer, so a long run of passes is not put in one.
+const DISPATCHES_AT_ONCE: usize = 256;
+
 impl Gpu {
     pub(super) fn enqueue(&self, work: &Submission<'_, Self>) -> Fence {
         let ((reads, idle), verdict) = self.scoped(|| {
@@ -18,7 +21,20 @@ impl Gpu {
             for region in &work.clears {
                 encoder.clear_buffer(&region.buffer.0, region.bytes.start, Some(region.len()));
             }
-            self.dispatch(&mut encoder, &work.dispatches);
+            let groups: Vec<_> = work.dispatches.iter().map(|it| self.bind_group(it)).collect();
+            for (number, positions) in work.sequence.chunks(DISPATCHES_AT_ONCE).enumerate() {
+                if number > 0 {
+                    let next = self.device.create_command_encoder(&Default::default());
+                    self.queue.submit([std::mem::replace(&mut encoder, next).finish()]);
+                }
+                let mut pass = encoder.begin_compute_pass(&Default::default());
+                for &position in positions {
+                    let Dispatch { program, workgroups: [x, y, z], .. } = work.dispatches[position];
+                    pass.set_pipeline(&program.pipeline);
+                    pass.set_bind_group(0, &groups[position], &[]);
+                    pass.dispatch_workgroups(x, y, z);
+                }
+            }
             let reads = work.reads.iter().map(|region| self.read(&mut encoder, region));
             let reads: Vec<_> = reads.collect();
             (reads, self.idle(self.queue.submit([encoder.finish()])))
@@ -48,25 +64,18 @@ impl Gpu {
         }
     }
 
-    fn dispatch(&self, encoder: &mut wgpu::CommandEncoder, dispatches: &[Dispatch<'_, Self>]) {
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        for Dispatch { program, bindings, workgroups: [x, y, z], .. } in dispatches {
-            let entries = program.slots.iter().zip(bindings).map(|(slot, region)| {
-                let (offset, size) = (region.bytes.start, NonZeroU64::new(region.len()));
-                let binding = wgpu::BufferBinding { buffer: &region.buffer.0, offset, size };
-                let resource = wgpu::BindingResource::Buffer(binding);
-                wgpu::BindGroupEntry { binding: slot.content.binding(), resource }
-            });
-            let (layout, entries) = (&program.layout, &entries.collect::<Vec<_>>());
-            let group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout,
-                entries,
-            });
-            pass.set_pipeline(&program.pipeline);
-            pass.set_bind_group(0, &group, &[]);
-            pass.dispatch_workgroups(*x, *y, *z);
-        }
+    fn bind_group(
+        &self,
+        Dispatch { program, bindings, .. }: &Dispatch<'_, Self>,
+    ) -> wgpu::BindGroup {
+        let entries = program.slots.iter().zip(bindings).map(|(slot, region)| {
+            let (offset, size) = (region.bytes.start, NonZeroU64::new(region.len()));
+            let binding = wgpu::BufferBinding { buffer: &region.buffer.0, offset, size };
+            let resource = wgpu::BindingResource::Buffer(binding);
+            wgpu::BindGroupEntry { binding: slot.content.binding(), resource }
+        });
+        let (layout, entries) = (&program.layout, &entries.collect::<Vec<_>>());
+        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
     }
 
     /// Copies a region to where the host can see it. The bytes arrive after the submission has run.

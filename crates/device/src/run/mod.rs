@@ -2,6 +2,9 @@
 
 mod batch;
 mod cache;
+mod job;
+mod program;
+mod results;
 #[cfg(test)]
 mod tests;
 
@@ -19,17 +22,27 @@ use futures::{
 };
 use pitchin_core::{
     Plan, Profile, Program,
+    blob::BlobHash,
     id::BufferIndex,
     plan::{Buffer, Items, Role},
-    reflection::{Fault, KernelError},
+    reflection::KernelError,
+    task::TaskResult,
 };
-use pitchin_kernel::abi::Content;
+use pitchin_kernel::Variant;
 
-pub use self::batch::Batch;
-use self::cache::{Cache, Compiled};
+pub use self::{
+    batch::Batch,
+    job::Job,
+    program::{ProgramJob, Runs},
+};
+use self::{
+    cache::{Kernels, Recent},
+    results::Harvest,
+};
 use crate::{
-    Completion, Device, DeviceError, Dispatch, NotSubmitted, PIECES_PER_CORE, Region, Submission,
-    memory::{self, Allocation, Budget, Charge, OverBudget, Request},
+    Completion, Device, DeviceError, NotSubmitted, PIECES_PER_CORE, Region, Submission,
+    cpu::Executable,
+    memory::{self, Allocation, Budget, Charge, OverBudget},
 };
 
 /// A device with a budget.
@@ -37,26 +50,15 @@ pub struct Runner<D: Device> {
     device: D,
     pub(crate) profile: Profile,
     budget: Budget,
-    cache: Cache<D>,
+    kernels: Kernels<D>,
+    /// By the hash of their module, and the memory that they were rewritten for.
+    programs: Recent<(BlobHash, u64), Executable, 4>,
     /// Allocations that finished batches gave back, all of one job: no job sees another's bytes.
     pool: Vec<Allocation<D>>,
     pool_owner: u64,
     jobs_loaded: u64,
     /// Work that the device may still be running, and could not be drained of.
     quarantine: Vec<InFlight<D>>,
-}
-
-/// A plan that is compiled for a device, with its shared buffers there.
-pub struct Job<D: Device> {
-    serial: u64,
-    plan: Arc<Plan>,
-    compiled: Rc<Compiled<D>>,
-    shared: Vec<(BufferIndex, Allocation<D>)>,
-    /// The cores that may have a copy of those, and the charge for all copies but the first.
-    cores: usize,
-    _copies: Charge,
-    /// Set if writing a shared buffer failed, after which no result can be trusted.
-    spoiled: RefCell<Option<RunError>>,
 }
 
 /// All that a submission uses.
@@ -73,21 +75,21 @@ pub struct Finished<D: Device> {
     completion: Completion,
 }
 
-/// What one task came to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TaskResult {
-    /// The gravest fault that it met.
-    pub fault: Option<Fault>,
-    /// The body of each returned buffer, in order.
-    pub outputs: Vec<Bytes>,
-}
-
 /// Why work did not run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RunError {
     /// The kernel cannot be rewritten for the plan.
     #[error(transparent)]
     Kernel(#[from] KernelError),
+    /// The WASI program is not one that can run.
+    #[error(transparent)]
+    Program(#[from] pitchin_wasi::AdmitError),
+    /// The plan contradicts itself, its input or the device's profile.
+    #[error("the plan does not hold together")]
+    Unsound,
+    /// A task's list overflowed, which that of a smaller task may not.
+    #[error("the list has no room for all that the task appends")]
+    Crowded,
     /// The budget has no room, until other work gives some back.
     #[error(transparent)]
     OverBudget(#[from] OverBudget),
@@ -105,9 +107,17 @@ impl<D: Device> Runner<D> {
         // Plans do not count the padding and the parameters of a batch, so a margin is kept back.
         let mut profile = device.profile();
         profile.memory_bytes = profile.memory_bytes.min(memory_bytes - memory_bytes / 16);
-        let (pool, quarantine, budget, cache) =
-            (Vec::new(), Vec::new(), Budget::new(memory_bytes), Cache::new());
-        Self { device, profile, budget, cache, pool, pool_owner: 0, jobs_loaded: 0, quarantine }
+        Self {
+            device,
+            profile,
+            budget: Budget::new(memory_bytes),
+            kernels: Recent::new(),
+            programs: Recent::new(),
+            pool: Vec::new(),
+            pool_owner: 0,
+            jobs_loaded: 0,
+            quarantine: Vec::new(),
+        }
     }
 
     /// What the device can do. Its speed is known after [`Self::self_test`].
@@ -118,47 +128,48 @@ impl<D: Device> Runner<D> {
     /// The bytes of the budget that are free, or would be if they were needed.
     #[cfg(test)]
     fn free_bytes(&self) -> u64 {
-        self.budget.free() + self.pool.iter().map(|pooled| pooled.request.bytes).sum::<u64>()
+        self.budget.free() + self.pool.iter().map(Allocation::bytes).sum::<u64>()
     }
 
-    /// Compiles `program` for `plan`, unless it did lately, and makes room for the shared buffers.
+    /// Compiles the `kernels` of `plan`, unless it did lately, and makes room for its shared buffers.
     pub async fn load(
         &mut self,
-        program: &Program,
+        kernels: &[Program],
         plan: Arc<Plan>,
     ) -> Result<Rc<Job<D>>, RunError> {
-        let compiled = self.cache.compile(&mut self.device, program, &plan).await?;
+        let mut passes = Vec::new();
+        for pass in &plan.passes {
+            let program = kernels.get(pass.kernel).ok_or(RunError::Unsound)?;
+            let variant = Variant::of(&plan, pass);
+            passes.push(self.kernels.compile(&mut self.device, program, variant).await?);
+        }
         let is_shared = |(_, buffer): &(_, &Buffer)| buffer.role == Role::Shared;
-        let shared = plan.buffers.iter().enumerate().filter(is_shared).map(|(index, buffer)| {
-            let bytes = batch::bound_bytes(buffer, buffer.bytes);
-            (index, Request { kind: batch::kind(buffer), bytes })
-        });
-        let (indices, requests): (Vec<_>, Vec<_>) = shared.unzip();
+        let shared = plan.buffers.iter().enumerate().filter(is_shared);
+        let shared =
+            shared.map(|(index, buffer)| (index, batch::bound_bytes(&plan, index, buffer.bytes)));
+        let (indices, sizes): (Vec<_>, Vec<_>) = shared.unzip();
         self.pool.clear();
         // Further copies may take half of what one copy and the smallest task leave.
-        let (bytes, spare) = (
-            memory::total(&requests),
-            self.budget.free().saturating_sub(plan.needs(1).memory_bytes),
-        );
+        let spare = self.budget.free().saturating_sub(plan.needs(&(0..1)).memory_bytes);
+        let bytes = memory::total(&sizes);
         let cores = (1 + spare / 2 / bytes.max(1)).min(self.device.cores() as u64);
         let mut charge = self.budget.reserve(bytes * cores)?;
-        let allocations = charge.commit(&mut self.device, &requests).await?;
-        let shared = indices.into_iter().zip(allocations).collect();
+        let allocations = charge.commit(&mut self.device, &sizes).await?;
         self.jobs_loaded += 1;
-        let (serial, spoiled) = (self.jobs_loaded, RefCell::default());
         Ok(Rc::new(Job {
-            serial,
+            serial: self.jobs_loaded,
             plan,
-            compiled,
-            shared,
+            passes,
+            shared: indices.into_iter().zip(allocations).collect(),
             cores: cores as usize,
             _copies: charge,
-            spoiled,
+            templates: RefCell::default(),
+            spoiled: RefCell::default(),
         }))
     }
 
-    /// Writes `bytes` at `offset`, a multiple of four, in a shared buffer. If that fails, so do the
-    /// job's batches.
+    /// Takes `bytes` at `offset`, a multiple of four, of a buffer that is common to all tasks. If
+    /// the device fails to, so do the job's batches.
     pub async fn share(
         &mut self,
         job: &Rc<Job<D>>,
@@ -166,7 +177,13 @@ impl<D: Device> Runner<D> {
         offset: u64,
         mut bytes: Bytes,
     ) {
-        let Some(Allocation { buffer, .. }) = job.shared(index) else { return };
+        let Some(Allocation { buffer, .. }) = job.shared.get(&index) else {
+            let is_template = job.plan.buffers[index].is_common();
+            return job
+                .templates
+                .borrow_mut()
+                .extend(is_template.then_some((index, offset, bytes)));
+        };
         if !bytes.len().is_multiple_of(4) {
             bytes = [&bytes, &[0; 3][..bytes.len().wrapping_neg() % 4]].concat().into();
         }
@@ -185,7 +202,8 @@ impl<D: Device> Runner<D> {
     /// Lays out `tasks`, none of which is larger than the first, to keep the job's cores busy.
     pub fn batch(&self, job: &Job<D>, tasks: &[Items]) -> Batch {
         // Each piece has a copy of its own of every reduce buffer.
-        let affordable = (self.profile.memory_bytes / 16 / job.plan.task_bytes(0)).max(1);
+        let affordable =
+            (self.profile.memory_bytes / 16 / job.plan.task_bytes(&(0..0)).max(1)).max(1);
         let pieces = if job.cores > 1 { job.cores * PIECES_PER_CORE } else { 1 };
         Batch::new(job.plan.clone(), tasks, affordable.min(pieces as u64) as usize)
     }
@@ -205,19 +223,21 @@ impl<D: Device> Runner<D> {
             Ok(memory) => memory,
             Err(error) => return Err((error, batch)),
         };
-        let images: Vec<_> = batch
-            .columns
-            .iter_mut()
-            .map(|column| std::mem::take(&mut column.image).freeze())
-            .collect();
-        match self.submit(&submission(&batch, &images, &memory)) {
+        for (index, offset, bytes) in job.templates.borrow().iter() {
+            batch.fill(*index, *offset, bytes);
+        }
+        batch.place_values();
+        let images = batch.columns.values_mut().map(|it| std::mem::take(&mut it.image).freeze());
+        let images: Vec<_> = images.collect();
+        let submitted = self.submit(&job.submission_of(&batch, &images, &memory.allocations));
+        match submitted {
             Ok(fence) => {
                 Ok(fence.map(|completion| Finished { batch, memory, completion }).boxed_local())
             }
             Err(NotSubmitted(error)) => {
                 batch
                     .columns
-                    .iter_mut()
+                    .values_mut()
                     .zip(images)
                     .for_each(|(column, image)| column.image = image.into());
                 Err((error.into(), batch))
@@ -230,7 +250,7 @@ impl<D: Device> Runner<D> {
         let Finished { batch, memory, completion } = finished;
         let job = memory.job.clone();
         let reads = self.settle(completion, memory).await?;
-        batch.results(&job.compiled.kernel, &reads)
+        Harvest::new(&batch, &job.passes, reads).results()
     }
 
     /// Starts a batch and waits for it.
@@ -291,18 +311,14 @@ impl<D: Device> Runner<D> {
             self.pool.clear();
         }
         let (mut pooled, mut missing, mut read_bytes) = (Vec::new(), Vec::new(), 0u64);
-        for column in &batch.columns {
-            let request = column.request();
-            let suits = |spare: &Allocation<D>| {
-                spare.request.kind == request.kind
-                    && (request.bytes..=request.bytes.saturating_mul(2))
-                        .contains(&spare.request.bytes)
-            };
+        for column in batch.columns.values() {
+            let bytes = column.bytes();
+            let suits =
+                |spare: &Allocation<D>| (bytes..=bytes.saturating_mul(2)).contains(&spare.bytes());
             let spare = self.pool.iter().position(suits).map(|at| self.pool.swap_remove(at));
-            missing.extend(spare.is_none().then_some(request));
+            missing.extend(spare.is_none().then_some(bytes));
             pooled.push(spare);
-            read_bytes =
-                read_bytes.saturating_add(if column.read_back { request.bytes } else { 0 });
+            read_bytes = read_bytes.saturating_add(if column.read_back { bytes } else { 0 });
         }
         if !missing.is_empty() {
             self.pool.clear();
@@ -316,56 +332,4 @@ impl<D: Device> Runner<D> {
             _read_back: Some(charge),
         })
     }
-}
-
-impl<D: Device> Job<D> {
-    fn submission(&self) -> Submission<'_, D> {
-        let (writes, clears, dispatches, reads) = Default::default();
-        Submission { job: self.serial, cores: self.cores, writes, clears, dispatches, reads }
-    }
-
-    fn shared(&self, index: BufferIndex) -> Option<&Allocation<D>> {
-        self.shared.iter().find(|(own, _)| *own == index).map(|(_, allocation)| allocation)
-    }
-}
-
-fn submission<'a, D: Device>(
-    batch: &Batch,
-    images: &[Bytes],
-    memory: &'a InFlight<D>,
-) -> Submission<'a, D> {
-    let InFlight { job, allocations, .. } = memory;
-    let columns = || batch.columns.iter().zip(allocations);
-    let mut work = job.submission();
-    for ((column, Allocation { buffer, .. }), image) in columns().zip(images) {
-        let all = || Region { buffer, bytes: 0..column.request().bytes };
-        if image.is_empty() {
-            work.clears.push(all());
-        } else {
-            work.writes.push((all(), image.clone()));
-        }
-        work.reads.extend(column.read_back.then(all));
-    }
-    for (position, launch) in batch.launches.iter().enumerate() {
-        let bindings = job.compiled.kernel.slots().iter().map(|slot| {
-            let cell = if slot.content == Content::Parameters { position } else { launch.piece };
-            match (columns().find(|(column, _)| column.content == slot.content), slot.content) {
-                (Some((column, own)), _) => {
-                    Region { buffer: &own.buffer, bytes: column.cell(cell) }
-                }
-                (None, Content::Buffer(index)) if let Some(shared) = job.shared(index) => {
-                    Region { buffer: &shared.buffer, bytes: 0..shared.request.bytes }
-                }
-                (None, content) => unreachable!("{content:?} is neither shared nor a task's own"),
-            }
-        });
-        let (program, bindings) = (&job.compiled.program, bindings.collect());
-        work.dispatches.push(Dispatch {
-            program,
-            bindings,
-            workgroups: launch.workgroups,
-            strand: launch.piece,
-        });
-    }
-    work
 }

@@ -3,16 +3,12 @@
 use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use futures::{FutureExt, executor::block_on};
-use pitchin_core::{
-    JobSpec, Plan, Profile, Program,
-    job::BufferSpec,
-    limits::{DEFAULT_TIMEOUT, MIB},
-};
+use pitchin_core::{JobSpec, Plan, Profile, Program, limits::MIB, spec::BufferSpec};
 use pitchin_kernel::{Kernel, Rewritten, Target};
 
 use crate::{
-    BufferKind, Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region, RunError,
-    Runner, SelfTestError, Submission,
+    Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region, RunError, Runner,
+    SelfTestError, Submission,
     cpu::{Cpu, Host},
 };
 
@@ -61,16 +57,12 @@ impl Device for Faulty {
         self.0.compile(kernel).await
     }
 
-    async fn allocate(
-        &mut self,
-        kind: BufferKind,
-        bytes: u64,
-    ) -> Result<Self::Buffer, DeviceError> {
+    async fn allocate(&mut self, bytes: u64) -> Result<Self::Buffer, DeviceError> {
         self.1.allocations.update(|count| count + 1);
         if self.1.fault.get() == Some(Fault::SecondAllocation) && self.1.allocations.get() == 2 {
             return Err(DeviceError::OutOfMemory);
         }
-        self.0.allocate(kind, bytes).await
+        self.0.allocate(bytes).await
     }
 
     fn submit(&mut self, work: &Submission<'_, Self>) -> Result<Fence, NotSubmitted> {
@@ -82,20 +74,22 @@ impl Device for Faulty {
         if fault == Some(Fault::NotSubmitted) {
             return Err(NotSubmitted(error));
         }
-        let dispatches = work.dispatches.iter().filter(|_| fault != Some(Fault::Idle));
-        let dispatches =
-            dispatches.map(|&Dispatch { program, ref bindings, workgroups, strand }| Dispatch {
+        let dispatches = work.dispatches.iter().map(
+            |&Dispatch { program, ref bindings, workgroups, strand }| Dispatch {
                 program,
                 bindings: bindings.iter().map(region).collect(),
                 workgroups,
                 strand,
-            });
+            },
+        );
         let fence = self.0.submit(&Submission {
             job: work.job,
             cores: work.cores,
             writes: work.writes.iter().map(|(own, bytes)| (region(own), bytes.clone())).collect(),
             clears: work.clears.iter().map(region).collect(),
+            shared: work.shared.iter().map(region).collect(),
             dispatches: dispatches.collect(),
+            sequence: if fault == Some(Fault::Idle) { &[] } else { work.sequence },
             reads: work.reads.iter().map(region).collect(),
         })?;
         let fence = fence.map(move |completion| match (fault, completion) {
@@ -134,11 +128,11 @@ fn squares(runner: &mut Runner<Faulty>, count: u32) -> Result<(), RunError> {
     let kernel = Kernel::admit(&program).unwrap();
     let buffers = [("out".into(), BufferSpec { output: true, ..BufferSpec::default() })].into();
     let grid = Some(vec![count.into()]);
-    let spec = JobSpec { program, grid, buffers, task_size: None, timeout: DEFAULT_TIMEOUT };
-    let plan = Arc::new(Plan::new(&spec, kernel.reflection()).unwrap());
+    let spec = JobSpec::dispatch(program, grid, buffers);
+    let plan = Arc::new(Plan::new(&spec, &[kernel.reflection().clone()]).unwrap());
     let results = block_on(async {
-        let job = runner.load(&spec.program, plan.clone()).await?;
-        let batch = runner.batch(&job, std::slice::from_ref(&(0..plan.items())));
+        let job = runner.load(spec.kernels(), plan.clone()).await?;
+        let batch = runner.batch(&job, std::slice::from_ref(&(0..plan.items)));
         runner.run(&job, batch).await
     })?;
     let expected = (0..count).flat_map(|id| id.wrapping_mul(id).to_le_bytes());

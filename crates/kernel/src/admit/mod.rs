@@ -106,7 +106,8 @@ fn judge(program: &Program, declared: &Module) -> Result<Admitted, Refusal> {
     flow::check(&module)?;
     aliasing::check(&module)?;
     uniformity::check(&module)?;
-    let features = Features { f16: uses_f16(&module), subgroups: subgroups::are_used(&module) };
+    let (f16, subgroups) = (uses_f16(&module), subgroups::are_used(&module));
+    let features = Features { f16, subgroups, wasi: false };
     Ok(Admitted { declared: declared.clone(), module, info, features, workgroup_bytes })
 }
 

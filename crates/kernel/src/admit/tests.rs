@@ -201,7 +201,7 @@ fn features_are_those_that_the_entry_point_uses() {
         ] {
             let admitted =
                 judge(&kernel(&format!("{directive} const unused = 1h;"), body)).unwrap();
-            assert_eq!(admitted.features, Features { f16, subgroups }, "{body}");
+            assert_eq!(admitted.features, Features { f16, subgroups, wasi: false }, "{body}");
             written(admitted);
         }
     }

@@ -1,9 +1,10 @@
 //! Describes an admitted kernel in terms that need no compiler to understand.
 
+mod append;
 mod axes;
 mod usage;
 
-use naga::{AddressSpace, ArraySize, Handle, Module, ScalarKind, TypeInner};
+use naga::{AddressSpace, ArraySize, Handle, Module, ScalarKind, StorageAccess, TypeInner};
 use pitchin_core::{
     Reflection,
     layout::{Member, Scalar, Type},
@@ -20,16 +21,17 @@ pub(crate) fn reflect(admitted: &Admitted, lines: &Lines) -> Reflection {
     let functions: Vec<_> =
         admitted.functions().map(|scope| (scope, counted::counts(scope))).collect();
     let bindings = declared.global_variables.iter().filter_map(|(_, global)| {
-        let uniform = match global.space {
-            AddressSpace::Uniform => true,
-            AddressSpace::Storage { .. } => false,
+        let (uniform, writable) = match global.space {
+            AddressSpace::Uniform => (true, false),
+            AddressSpace::Storage { access } => (false, access.contains(StorageAccess::STORE)),
             _ => return None,
         };
         let ty = layout(declared, global.ty)?;
         let used = module.global_variables.fetch_if(|kept| kept.name == global.name);
         let usage = used.map(|used| usage::of(&functions, lines, used, &ty)).unwrap_or_default();
-        Some(Binding { name: global.name.clone()?, uniform, ty, usage })
+        Some(Binding { name: global.name.clone()?, uniform, writable, ty, usage })
     });
+    let bindings: Vec<_> = bindings.collect();
     let entry = &module.entry_points[0];
     Reflection {
         entry: entry.name.clone(),
@@ -37,7 +39,8 @@ pub(crate) fn reflect(admitted: &Admitted, lines: &Lines) -> Reflection {
         one_dimensional: entry.workgroup_size[1..] == [1, 1] && axes::uses_only_x(admitted),
         features: admitted.features,
         workgroup_bytes: admitted.workgroup_bytes,
-        bindings: bindings.collect(),
+        appends: append::all(admitted, &bindings),
+        bindings,
         overrides: declared.overrides.iter().filter_map(|(_, each)| each.name.clone()).collect(),
     }
 }

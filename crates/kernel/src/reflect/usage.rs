@@ -17,11 +17,38 @@ use crate::{
 
 /// What an access does.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Touch {
+pub(super) enum Touch {
     Load,
     Store,
     /// An atomic whose order does not show.
     Fold(FoldOp),
+    /// An atomic addition whose result, which is this, is used.
+    Draw(Handle<Expression>),
+    /// Any other atomic.
+    Update,
+}
+
+/// Every access that a function makes through a pointer.
+pub(super) fn touches(scope: Typed<'_>) -> Vec<(Handle<Expression>, Touch, Span)> {
+    let mut touches = Vec::new();
+    for (handle, expression) in scope.function.expressions.iter() {
+        if let Expression::Load { pointer } = *expression {
+            touches.push((pointer, Touch::Load, scope.function.expressions.get_span(handle)));
+        }
+    }
+    scope.for_each_statement(|statement, span| match *statement {
+        Statement::Store { pointer, .. } => touches.push((pointer, Touch::Store, span)),
+        Statement::Atomic { pointer, fun, result, .. } => {
+            let touch = match result.filter(|&result| scope.info[result].ref_count > 0) {
+                Some(result) if fun == AtomicFunction::Add => Touch::Draw(result),
+                Some(_) => Touch::Update,
+                None => fold_op(fun).map_or(Touch::Update, Touch::Fold),
+            };
+            touches.push((pointer, touch, span));
+        }
+        _ => {}
+    });
+    touches
 }
 
 /// The usage of the buffer `global`, whose type is `ty`.
@@ -35,7 +62,7 @@ pub(super) fn of(
     let (mut read, mut written) = (BTreeSet::new(), BTreeSet::new());
     let mut swept = None;
     for (scope, counts) in functions {
-        let mut touch = |pointer, touch, span: Span| {
+        for (pointer, touch, span) in touches(*scope) {
             let chain = scope.chain(pointer);
             if chain.global == Some(global) {
                 record(&mut usage, ty, &chain, touch, lines.line(span));
@@ -45,21 +72,7 @@ pub(super) fn of(
                 if touch == Touch::Load { &mut read } else { &mut written }
                     .extend(members(ty, &chain));
             }
-        };
-        for (handle, expression) in scope.function.expressions.iter() {
-            if let Expression::Load { pointer } = *expression {
-                touch(pointer, Touch::Load, scope.function.expressions.get_span(handle));
-            }
         }
-        scope.for_each_statement(|statement, span| match *statement {
-            Statement::Store { pointer, .. } => touch(pointer, Touch::Store, span),
-            Statement::Atomic { pointer, fun, result, .. } => {
-                let observed = result.is_some_and(|result| scope.info[result].ref_count > 0);
-                let op = fold_op(fun).filter(|_| !observed);
-                touch(pointer, op.map_or(Touch::Store, Touch::Fold), span);
-            }
-            _ => {}
-        });
     }
     if usage.written.is_none() {
         usage.beyond_rows = usage.beyond_rows.or(swept);
@@ -111,12 +124,12 @@ fn record(usage: &mut Usage, ty: &Type, chain: &Chain, touch: Touch, line: Line)
     }
     usage.folds = match touch {
         Touch::Fold(op) => usage.folds.take().and_then(|folds| with(folds, fold(ty, chain, op))),
-        Touch::Load | Touch::Store => None,
+        _ => None,
     };
 }
 
 /// The member that `chain` leads to, in every element of the arrays that it goes through.
-fn fold(mut ty: &Type, chain: &Chain, op: FoldOp) -> Fold {
+pub(super) fn fold(mut ty: &Type, chain: &Chain, op: FoldOp) -> Fold {
     let (mut offset, mut arrays) = (0, Vec::new());
     for step in &chain.steps {
         match (ty, step) {
@@ -135,7 +148,7 @@ fn fold(mut ty: &Type, chain: &Chain, op: FoldOp) -> Fold {
 }
 
 /// Adds a fold, unless its member already meets an operation that it does not commute with.
-fn with(mut folds: Vec<Fold>, new: Fold) -> Option<Vec<Fold>> {
+pub(super) fn with(mut folds: Vec<Fold>, new: Fold) -> Option<Vec<Fold>> {
     use FoldOp::{Add, AddOrSubtract};
     match folds.iter_mut().find(|known| known.offset == new.offset) {
         None => folds.push(new),

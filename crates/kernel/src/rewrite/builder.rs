@@ -98,6 +98,12 @@ impl Builder {
         self.place(Expression::AccessIndex { base, index })
     }
 
+    /// A fault's code with the bits that say which pass this is.
+    pub(super) fn tagged(&mut self, code: Value) -> Value {
+        let tag = self.parameter(Parameter::Origin, Some(Parameter::TAG));
+        self.binary(code, BinaryOperator::InclusiveOr, tag)
+    }
+
     /// Declares a variable, and returns the pointer to it.
     pub(super) fn local(&mut self, ty: Handle<Type>) -> Value {
         let variable = LocalVariable { name: Some("checked".into()), ty, init: None };

@@ -36,6 +36,18 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
     let room = new.binary(last, Op::Subtract, corner);
     let inside = entry.all(local, Op::LessEqual, room);
 
+    if let Some(key) = rewriter.globals.key {
+        let (index, one) = (entry.built_in(BuiltIn::LocalInvocationIndex, word), entry.new.u32(1));
+        let new = &mut entry.new;
+        let axis = |index| new.value(Expression::AccessIndex { base: group, index });
+        let mut components = Vec::from([2, 1, 0].map(axis));
+        components.push(new.binary(index, Op::Add, one));
+        let own =
+            new.value(Expression::Compose { ty: module.global_variables[key].ty, components });
+        let key = new.global(key);
+        new.store(key, own);
+    }
+
     let mut counts_workgroups = false;
     let mut supply = |entry: &mut Entry, binding: &Option<Binding>, ty| match *binding {
         Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)) => global,
@@ -74,7 +86,7 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
     let (fault, one, strayed) = (new.load(fault), new.u32(1), new.u32(STRAYED));
     let least = new.select(inside, one, strayed);
     let faulted = new.binary(fault, Op::GreaterEqual, least);
-    let status = rewriter.globals.status;
+    let (status, fault) = (rewriter.globals.status, new.tagged(fault));
     entry.report(faulted, status, Status::FAULT_WORD, AtomicFunction::Max, fault);
 
     // The first invocation of the dispatch's last workgroup leaves the mark.

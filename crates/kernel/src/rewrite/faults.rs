@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use pitchin_core::reflection::{Fault, FaultKind};
 
+use crate::abi::Status;
+
 /// A code is a fault's kind, over its position in this list counted downwards: of two faults of a
 /// kind, the one that was rewritten first wins. Zero is no fault.
 #[derive(Debug, Default)]
@@ -12,26 +14,31 @@ pub(super) struct Faults {
     codes: HashMap<Fault, u32>,
 }
 
-const POSITION_BITS: u32 = 24;
-const POSITION_MASK: u32 = (1 << POSITION_BITS) - 1;
+const POSITION_MASK: u32 = (1 << Status::PASS_SHIFT) - 1;
+/// The last positions are kept for faults without their line, of which there are only so many.
+const WITH_LINES: usize = POSITION_MASK as usize - 1024;
 
 /// The least code of `kind`.
 const fn first_code(kind: FaultKind) -> u32 {
-    (kind as u32 + 1) << POSITION_BITS
+    (kind as u32 + 1) << Status::KIND_SHIFT
 }
 
 /// From this code up, the invocation has reached outside its task's rows and the task is void.
 pub(super) const STRAYED: u32 = first_code(FaultKind::StrayWritten);
 
 impl Faults {
-    pub(super) fn code(&mut self, fault: Fault) -> u32 {
+    pub(super) fn code(&mut self, mut fault: Fault) -> u32 {
+        if self.list.len() >= WITH_LINES {
+            fault.line = 0;
+        }
         *self.codes.entry(fault).or_insert_with(|| {
             self.list.push(fault);
             first_code(fault.kind) | (!(self.list.len() as u32 - 1) & POSITION_MASK)
         })
     }
 
-    pub(super) fn get(&self, code: u32) -> Option<Fault> {
-        self.list.get((!code & POSITION_MASK) as usize).copied()
+    pub(super) fn get(&self, status: Status) -> Option<Fault> {
+        let fault = self.list.get((!status.fault & POSITION_MASK) as usize)?;
+        Some(Fault { pass: status.pass()?, ..*fault })
     }
 }

@@ -6,16 +6,18 @@ use naga::{
     AddressSpace, ArraySize, GlobalVariable, Handle, MemoryDecorations, Module, ResourceBinding,
     Scalar, Span, StorageAccess, StructMember, Type, TypeInner, VectorSize,
 };
-use pitchin_core::{Reflection, id::BufferIndex};
+use pitchin_core::{Reflection, id::BindingIndex, plan::List};
 
 use super::Variant;
-use crate::abi::{Access, Content, Flow, Parameter, Slot, Status};
+use crate::abi::{Access, Content, Parameter, Slot, Status};
 
 pub(super) struct Globals {
-    pub(super) buffers: HashMap<Handle<GlobalVariable>, BufferIndex>,
+    pub(super) buffers: HashMap<Handle<GlobalVariable>, BindingIndex>,
     pub(super) parameters: Handle<GlobalVariable>,
     /// The invocation's gravest fault so far. Only the entry point writes it to the status.
     pub(super) fault: Handle<GlobalVariable>,
+    /// The invocation's [key](List::KEY_BYTES), if the kernel has a list that takes keys.
+    pub(super) key: Option<Handle<GlobalVariable>>,
     /// A struct whose first member is the status.
     pub(super) status: Handle<GlobalVariable>,
     /// How that struct holds a buffer, if it is the status host.
@@ -40,8 +42,8 @@ impl Globals {
             let Some(global) = module.global_variables.fetch_if(named) else { continue };
             let mut ty = module.global_variables[global].ty;
             let held = variant.buffers[index];
-            if held.split {
-                ty = runtime_sized(module, ty);
+            if held.split || held.keyed {
+                ty = runtime_sized(module, ty, held.keyed);
             }
             if variant.status_host == Some(index) {
                 let (with_status, hosting) = behind_status(module, Some(ty));
@@ -49,12 +51,7 @@ impl Globals {
                 host = Some((global, hosting));
             }
             module.global_variables[global].ty = ty;
-            let flow = match (held.written, held.split) {
-                (true, _) => Flow::Written,
-                (false, true) => Flow::Read,
-                (false, false) => Flow::Shared,
-            };
-            slots.push(bind(module, global, Content::Buffer(index), flow));
+            slots.push(bind(module, global, Content::Buffer(index)));
             buffers.insert(global, index);
         }
 
@@ -63,18 +60,22 @@ impl Globals {
             let space =
                 AddressSpace::Storage { access: StorageAccess::LOAD | StorageAccess::STORE };
             let status = variable(module, "pitchin_status", space, ty);
-            slots.push(bind(module, status, Content::Status, Flow::Written));
+            slots.push(bind(module, status, Content::Status));
             (status, None)
         });
 
         let vector = unnamed(module, Scalar::U32.to_inner_vector(VectorSize::Quad));
         let ty = array(module, vector, Parameter::Buffer(variant.buffers.len()).position(), 16);
         let parameters = variable(module, "pitchin_parameters", AddressSpace::Uniform, ty);
-        slots.push(bind(module, parameters, Content::Parameters, Flow::Read));
+        slots.push(bind(module, parameters, Content::Parameters));
 
         let ty = unnamed(module, TypeInner::Scalar(Scalar::U32));
         let fault = variable(module, "pitchin_fault", AddressSpace::Private, ty);
-        Self { buffers, parameters, fault, status, hosting, slots }
+        let key = variant.buffers.iter().any(|held| held.keyed).then(|| {
+            let ty = key_type(module);
+            variable(module, "pitchin_key", AddressSpace::Private, ty)
+        });
+        Self { buffers, parameters, fault, key, status, hosting, slots }
     }
 }
 
@@ -98,7 +99,7 @@ fn array(module: &mut Module, base: Handle<Type>, len: u32, stride: u32) -> Hand
     unnamed(module, TypeInner::Array { base, size, stride })
 }
 
-fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content, flow: Flow) -> Slot {
+fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content) -> Slot {
     let global = &mut module.global_variables[global];
     global.binding = Some(ResourceBinding { group: 0, binding: content.binding() });
     let access = match global.space {
@@ -108,21 +109,40 @@ fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content, f
         AddressSpace::Storage { .. } => Access::Read,
         _ => Access::Uniform,
     };
-    Slot { content, access, flow }
+    Slot { content, access }
 }
 
-/// The type of a buffer that holds any number of the rows of `ty`.
-fn runtime_sized(module: &mut Module, ty: Handle<Type>) -> Handle<Type> {
+/// An array, unlike a vector, asks for no more alignment than an entry has.
+fn key_type(module: &mut Module) -> Handle<Type> {
+    let word = unnamed(module, TypeInner::Scalar(Scalar::U32));
+    array(module, word, List::KEY_BYTES as u32 / 4, 4)
+}
+
+fn member(name: &str, ty: Handle<Type>, offset: u32) -> StructMember {
+    StructMember { name: Some(name.into()), ty, binding: None, offset }
+}
+
+/// The type of a buffer that holds any number of the rows of `ty`. If they are `keyed`, each is the
+/// first member of a struct whose second is its key.
+fn runtime_sized(module: &mut Module, ty: Handle<Type>, keyed: bool) -> Handle<Type> {
     let Type { name, inner } = module.types[ty].clone();
     match inner {
+        TypeInner::Array { base, stride, .. } if keyed => {
+            let span = List::keyed_stride(stride.into()) as u32;
+            let key = member("key", key_type(module), span - List::KEY_BYTES as u32);
+            let inner = TypeInner::Struct { members: vec![member("entry", base, 0), key], span };
+            let keyed = Type { name: Some("PitchinEntry".into()), inner };
+            let keyed = module.types.insert(keyed, Span::UNDEFINED);
+            array(module, keyed, 0, span)
+        }
         TypeInner::Array { base, stride, .. } => array(module, base, 0, stride),
-        TypeInner::Struct { mut members, span } => {
+        TypeInner::Struct { mut members, .. } => {
             let last = members.last_mut().expect("a struct has a member");
-            let rows = runtime_sized(module, last.ty);
+            let rows = runtime_sized(module, last.ty, keyed);
             if rows == std::mem::replace(&mut last.ty, rows) {
                 return ty;
             }
-            let span = span.min(last.offset + module.types[rows].inner.size(module.to_ctx()));
+            let span = last.offset + module.types[rows].inner.size(module.to_ctx());
             let inner = TypeInner::Struct { members, span: span.next_multiple_of(16) };
             module.types.insert(Type { name, inner }, Span::UNDEFINED)
         }
@@ -136,12 +156,6 @@ fn behind_status(
     buffer: Option<Handle<Type>>,
 ) -> (Handle<Type>, Option<Hosting>) {
     const SHIFT: u32 = Status::BYTES as u32;
-    let member = |name: &str, ty, offset| StructMember {
-        name: Some(name.into()),
-        ty,
-        binding: None,
-        offset,
-    };
     let word = unnamed(module, TypeInner::Atomic(Scalar::U32));
     let mut members = vec![member("pitchin_status", array(module, word, SHIFT / 4, 4), 0)];
     let mut span = SHIFT;

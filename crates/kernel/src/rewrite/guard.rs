@@ -5,7 +5,7 @@ use naga::{
     BinaryOperator, Block, Expression, Handle, MathFunction, Scalar, ScalarKind, Span, Statement,
 };
 use pitchin_core::{
-    id::BufferIndex,
+    id::BindingIndex,
     reflection::{Fault, FaultKind},
 };
 
@@ -44,7 +44,7 @@ impl Copier<'_, '_> {
         let hosting = globals.hosting.filter(|_| chain.global == Some(globals.status));
         let reach = buffer.map(|at| chain.reach(&self.rewriter.kernel.reflection.bindings[at].ty));
         let line = self.rewriter.kernel.lines.line(span);
-        let fault = |kind| Fault { kind, buffer, line };
+        let fault = |kind| Fault { kind, pass: 0, binding: buffer, line };
 
         let mut pointer = self.operand(chain.root);
         match (hosting, chain.steps.first_mut()) {
@@ -76,6 +76,9 @@ impl Copier<'_, '_> {
             };
             pointer = self.new.place(access);
             valid = self.both(valid, in_range);
+            if row.is_some_and(|buffer| self.rewriter.variant.buffers[buffer].keyed) {
+                pointer = self.keyed(pointer, valid.expect("a list's rows are measured"));
+            }
         }
         if let Some(in_range) = droppable.filter(|_| intent == Intent::Write) {
             self.raise_unless(in_range, Some(fault(FaultKind::DroppedWrite)), None);
@@ -83,13 +86,25 @@ impl Copier<'_, '_> {
         Checked { pointer, valid }
     }
 
+    /// Notes who is about to write one of a list's rows, if it `exists`, and points to its entry.
+    fn keyed(&mut self, row: Value, exists: Value) -> Value {
+        let key = self.rewriter.globals.key.expect("it is declared with the list");
+        self.new.when(exists, |new| {
+            let (own, pointer) = (new.global(key), Expression::AccessIndex { base: row, index: 1 });
+            let (own, pointer) = (new.load(own), new.place(pointer));
+            new.store(pointer, own);
+        });
+        self.new.place(Expression::AccessIndex { base: row, index: 0 })
+    }
+
     /// Whether a buffer's rows are counted by the parameters, not by its type.
-    fn is_measured(&self, buffer: BufferIndex, declared_len: Option<u32>) -> bool {
-        declared_len.is_none() || self.rewriter.variant.buffers[buffer].split
+    fn is_measured(&self, buffer: BindingIndex, declared_len: Option<u32>) -> bool {
+        let held = self.rewriter.variant.buffers[buffer];
+        declared_len.is_none() || held.split || held.keyed
     }
 
     /// Whether `index` is a loop's counter over the rows of a buffer that every task has whole.
-    fn counts_rows_of(&self, buffer: BufferIndex, index: Handle<Expression>) -> bool {
+    fn counts_rows_of(&self, buffer: BindingIndex, index: Handle<Expression>) -> bool {
         let limit =
             self.counts.get(&index).map(|count| &self.old.function.expressions[count.limit]);
         let Some(&Expression::ArrayLength(rows)) = limit else { return false };
@@ -97,7 +112,7 @@ impl Copier<'_, '_> {
     }
 
     /// The buffer that a runtime-sized array is in.
-    pub(super) fn buffer_of(&self, rows: Handle<Expression>) -> BufferIndex {
+    pub(super) fn buffer_of(&self, rows: Handle<Expression>) -> BindingIndex {
         let global = self.old.chain(rows).global.expect("only buffers are runtime-sized");
         self.rewriter.globals.buffers[&global]
     }
@@ -105,13 +120,15 @@ impl Copier<'_, '_> {
     /// The index of a row among those that the task holds, and whether it is one of them.
     fn row(
         &mut self,
-        buffer: BufferIndex,
+        buffer: BindingIndex,
         index: Index,
         intent: Intent,
         fault: impl Fn(FaultKind) -> Fault,
     ) -> (Value, Value) {
         let planned = self.rewriter.variant.buffers[buffer];
         let past_end = match intent {
+            // The counter tells of a list that overflows.
+            _ if planned.keyed => None,
             _ if planned.guessed => Some(FaultKind::PastGuess),
             Intent::Write => Some(FaultKind::DroppedWrite),
             Intent::Read | Intent::ReadIfValid => None,
@@ -195,7 +212,7 @@ impl Copier<'_, '_> {
         self.new.select(in_range, index, first)
     }
 
-    pub(super) fn extent(&mut self, buffer: BufferIndex, extent: Extent) -> Value {
+    pub(super) fn extent(&mut self, buffer: BindingIndex, extent: Extent) -> Value {
         self.new.parameter(Parameter::Buffer(buffer), Some(extent as u32))
     }
 
@@ -241,6 +258,7 @@ impl Copier<'_, '_> {
             new.push(call(signals.failed));
             if let Some((exists, code)) = stray {
                 new.when(exists, |new| {
+                    let code = new.tagged(code);
                     let word = new.status_word(globals.status, Status::FAULT_WORD);
                     new.store(word, code);
                     new.push(call(signals.halt));

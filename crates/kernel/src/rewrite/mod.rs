@@ -32,7 +32,11 @@ use self::{
     globals::Globals,
     loops::{Exit, Exits},
 };
-use crate::{Dialect, Kernel, abi::Slot, lower, simd, wgsl};
+use crate::{
+    Dialect, Kernel,
+    abi::{Slot, Status},
+    lower, simd, wgsl,
+};
 
 /// What will compile a rewritten kernel. The checks are the same for both, in the form that costs
 /// each the least.
@@ -46,7 +50,7 @@ pub enum Target {
     Lowered,
 }
 
-/// A kernel that runs any task of one plan. [`abi`](crate::abi) says how.
+/// A kernel that runs one pass of any task. [`abi`](crate::abi) says how.
 #[derive(Debug)]
 pub struct Rewritten {
     pub(crate) module: Module,
@@ -81,9 +85,9 @@ impl Rewritten {
         simd::compile(&lower::lower(self, simd::SUBGROUP_SIZE)?)
     }
 
-    /// The fault that a [status](crate::abi::Status) reports, if any.
-    pub fn fault(&self, code: u32) -> Option<Fault> {
-        self.faults.get(code)
+    /// The fault that `status` reports, if this is the kernel of [its pass](Status::pass).
+    pub fn fault(&self, status: Status) -> Option<Fault> {
+        self.faults.get(status)
     }
 }
 

@@ -21,9 +21,9 @@ mod shape;
 
 use pitchin_core::{reflection::KernelError, text::Size};
 use wasm_encoder::{
-    BlockType, BranchHints, CodeSection, ConstExpr, DataSection, ElementSection, Elements,
-    ExportKind, ExportSection, Function, FunctionSection, MemorySection, MemoryType, RefType,
-    TableSection, TableType, TypeSection, ValType,
+    BlockType, BranchHints, CodeSection, ConstExpr, DataCountSection, DataSection, ElementSection,
+    Elements, ExportKind, ExportSection, Function, FunctionSection, ImportSection, MemoryType,
+    RefType, TableSection, TableType, TypeSection, ValType,
 };
 
 use self::shape::Shapes;
@@ -46,14 +46,14 @@ const FUNCTION_BYTES: usize = 7_654_321;
 const FUNCTION_LOCALS: usize = 50_000;
 /// The code of all phases together.
 const MODULE_BYTES: usize = 32 << 20;
-const PAGE_BYTES: u32 = 64 << 10;
 
 /// What a phase returns when the workgroup is done, or the dispatch is. Otherwise it returns the
 /// number of the next phase, which is one more than that of the barrier before it.
 const DONE: i32 = 0;
 const HALTED: i32 = -1;
 
-/// A compiled kernel. It imports nothing, and exports its `memory` and one function:
+/// A compiled kernel. It imports `host.memory`, which a job's kernels share: each sets up the
+/// bottom of it for itself whenever it runs. It exports one function:
 ///
 /// `run(slots, x, y, z)` runs a dispatch of that many workgroups. `slots` is the address of a list
 /// of addresses, one for each [slot](crate::Rewritten::slots).
@@ -145,16 +145,18 @@ pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
         hints.function_hints(code.len(), own_hints);
         code.function(&function);
     }
-    code.function(&run(program, &layout));
+    code.function(&run(program, &layout, size_of_val(&data[..])));
     let free_memory = free_memory.next_multiple_of(64);
-    Ok(Module { bytes: assemble(&code, &hints, &data, free_memory), free_memory })
+    Ok(Module { bytes: assemble(&code, &hints, &data), free_memory })
 }
 
 /// The exported function, which takes each workgroup through its phases.
-fn run(program: &Program, layout: &Layout) -> Function {
+fn run(program: &Program, layout: &Layout, data_bytes: usize) -> Function {
     let (counts, ids, next) = ([1, 2, 3], [4, 5, 6], 7);
     let mut function = Function::new([(4, ValType::I32)]);
     let mut code = function.instructions();
+    code.i32_const(layout.constants as i32).i32_const(0).i32_const(data_bytes as i32);
+    code.memory_init(0, 0);
     for id in ids.into_iter().rev() {
         code.i32_const(0).local_set(id).loop_(BlockType::Empty);
     }
@@ -188,7 +190,7 @@ fn run(program: &Program, layout: &Layout) -> Function {
 }
 
 /// Puts the sections together. `code` has the phases in order, and then `run`.
-fn assemble(code: &CodeSection, hints: &BranchHints, data: &[u32], memory_bytes: u32) -> Vec<u8> {
+fn assemble(code: &CodeSection, hints: &BranchHints, data: &[u32]) -> Vec<u8> {
     let phases: Vec<_> = (0..code.len() - 1).collect();
     let (mut types, mut functions) = (TypeSection::new(), FunctionSection::new());
     types.ty().function([ValType::I32; emit::PARAMETERS as usize], [ValType::I32]);
@@ -204,28 +206,29 @@ fn assemble(code: &CodeSection, hints: &BranchHints, data: &[u32], memory_bytes:
         maximum: Some(count),
         shared: false,
     };
-    let minimum = memory_bytes.div_ceil(PAGE_BYTES).into();
-    let memory =
-        MemoryType { minimum, maximum: None, memory64: false, shared: false, page_size_log2: None };
+    let memory = MemoryType {
+        minimum: 0,
+        maximum: None,
+        memory64: false,
+        shared: false,
+        page_size_log2: None,
+    };
     let bytes: Vec<_> = data.iter().flat_map(|word| word.to_le_bytes()).collect();
     let mut module = wasm_encoder::Module::new();
     module
         .section(&types)
+        .section(ImportSection::new().import("host", "memory", memory))
         .section(&functions)
         .section(TableSection::new().table(table))
-        .section(MemorySection::new().memory(memory))
-        .section(ExportSection::new().export("memory", ExportKind::Memory, 0).export(
-            "run",
-            ExportKind::Func,
-            code.len() - 1,
-        ))
+        .section(ExportSection::new().export("run", ExportKind::Func, code.len() - 1))
         .section(ElementSection::new().active(
             None,
             &ConstExpr::i32_const(0),
             Elements::Functions(phases.into()),
         ))
+        .section(&DataCountSection { count: 1 })
         .section(hints)
         .section(code)
-        .section(DataSection::new().active(0, &ConstExpr::i32_const(MARGIN as i32), bytes));
+        .section(DataSection::new().passive(bytes));
     module.finish()
 }

@@ -29,7 +29,7 @@ pub enum Event {
     Connected,
     /// The broker cannot be reached, for this reason. The worker keeps trying.
     Disconnected { reason: String },
-    /// The worker has leases on the kernel of this name.
+    /// The worker has leases on the job of this name.
     Working { kernel: String },
     /// The worker has no lease.
     Idle,

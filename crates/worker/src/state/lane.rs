@@ -8,6 +8,7 @@ use std::{
 use pitchin_core::{
     Profile,
     id::{LeaseId, PlanId},
+    wire::Brief,
 };
 use pitchin_net::Instant;
 
@@ -29,6 +30,8 @@ pub(super) enum Health {
 pub(super) struct Running {
     pub(super) lease: LeaseId,
     pub(super) timeout: Duration,
+    /// Whether it runs a WASI program, which its engine can stop and gives its own timeout.
+    pub(super) is_program: bool,
     pub(super) started: bool,
     /// Since when the broker has had no use for it.
     pub(super) unwanted: Option<Instant>,
@@ -62,11 +65,19 @@ impl Lane {
         self.resting_until.is_none() && self.running.len() < if intensity < 100 { 1 } else { 2 }
     }
 
-    pub(super) fn run(&mut self, lease: LeaseId, timeout: Duration, now: Instant) {
+    pub(super) fn run(&mut self, lease: LeaseId, brief: &Brief, now: Instant) {
         if self.running.is_empty() {
             self.since = now;
         }
-        self.running.push_back(Running { lease, timeout, started: false, unwanted: None });
+        let is_program = brief.plan.command.is_some();
+        let timeout = brief.timeout.saturating_add(if is_program { GRACE } else { Duration::ZERO });
+        self.running.push_back(Running {
+            lease,
+            timeout,
+            is_program,
+            started: false,
+            unwanted: None,
+        });
     }
 
     pub(super) fn started(&mut self, lease: LeaseId, now: Instant) {

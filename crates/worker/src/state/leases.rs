@@ -6,13 +6,16 @@ use bytes::Bytes;
 use pitchin_core::{
     blob::Slice,
     id::{DeviceIndex, LeaseId, PlanId},
-    limits::{DEVICE_LEASES, LEASE_TASKS},
-    plan::Role,
+    limits::{DEVICE_LEASES, LEASE_RUNS, LEASE_TASKS},
+    task::{Failure, TaskResult, Verdict},
     wire::{Abandonment, Brief, Delivery, FromWorker, Lease},
 };
 
 use super::{Event, Worker, fetch::Want, lane::Health};
-use crate::engine::{Command, Owner};
+use crate::{
+    answer,
+    engine::{Command, Owner},
+};
 
 /// A lease that the broker has not settled.
 #[derive(Debug)]
@@ -22,8 +25,10 @@ pub(super) struct Held {
     pub(super) delivered: Vec<Vec<Delivery>>,
     /// The bytes of output in them.
     pub(super) result_bytes: u64,
-    /// The tasks that they finish.
-    computed: usize,
+    /// The items that they finish.
+    computed: u64,
+    /// The items of the current task, if its manifest has been sent.
+    announced: Option<u64>,
 }
 
 impl Worker {
@@ -35,7 +40,13 @@ impl Worker {
         let verdict = self.vet(&lease);
         self.leases.insert(
             id,
-            Held { lease: lease.clone(), delivered: Vec::new(), result_bytes: 0, computed: 0 },
+            Held {
+                lease: lease.clone(),
+                delivered: Vec::new(),
+                result_bytes: 0,
+                computed: 0,
+                announced: None,
+            },
         );
         let brief = match verdict {
             Ok(brief) => brief,
@@ -52,7 +63,7 @@ impl Worker {
             self.lanes[device].loaded.insert(plan);
             self.command(device, Command::Load(brief.clone()));
         }
-        let is_shared = |slice: &Slice| brief.plan.buffers[slice.buffer].role == Role::Shared;
+        let is_shared = |slice: &Slice| brief.plan.buffers[slice.buffer].is_common();
         let (shared, own): (Vec<_>, Vec<_>) =
             brief.plan.inputs_of(&lease.items).partition(is_shared);
         let shared =
@@ -72,13 +83,17 @@ impl Worker {
         let brief =
             self.briefs.get(&lease.plan).filter(|_| has_room).ok_or(Abandonment::Returned)?;
         let plan = &brief.plan;
-        let needs = plan.needs(lease.task_size);
+        if !plan.is_sound() {
+            return Err(Abandonment::Failed("the plan does not hold together".into()));
+        }
+        let needs = plan.needs(&lease.first_task());
         lane.profile.meets(&needs).map_err(|mismatch| Abandonment::Failed(mismatch.to_string()))?;
         let tasks = lease.tasks().take(LEASE_TASKS as usize + 1).count() as u64;
         let bytes = lease.memory_bytes(plan).saturating_add(plan.shared_bytes());
         if lease.task_size == 0
             || !(1..=LEASE_TASKS).contains(&tasks)
-            || lease.items.end > plan.items()
+            || lease.items.end > plan.items
+            || (plan.is_each() && lease.items.end - lease.items.start > LEASE_RUNS)
             || bytes > lane.profile.memory_bytes
         {
             return Err(Abandonment::Failed("the lease does not fit its plan".into()));
@@ -110,13 +125,19 @@ impl Worker {
 
     pub(super) fn deliver(&mut self, lease: LeaseId, steps: Vec<Delivery>) {
         let Some(held) = self.leases.get_mut(&lease) else { return };
-        let finished = steps.iter().filter(|step| step.is_result()).count();
-        let tasks = held.lease.tasks().skip(held.computed).take(finished);
-        let items = tasks.map(|task| task.end - task.start).sum();
-        held.computed += finished;
+        let (before, Lease { items: all, task_size, .. }) = (held.computed, &held.lease);
         for step in &steps {
-            held.result_bytes += if let Delivery::Part(blob) = step { blob.size() } else { 0 };
+            match step {
+                Delivery::Manifest(tally, _) => held.announced = Some(tally.items),
+                Delivery::Part(blob) => held.result_bytes += blob.size(),
+                _ if step.is_result() => {
+                    let left = (all.end - all.start).saturating_sub(held.computed);
+                    held.computed += held.announced.take().unwrap_or(left.min(*task_size));
+                }
+                _ => {}
+            }
         }
+        let items = held.computed - before;
         held.delivered.push(steps.clone());
         self.send(FromWorker::Deliver(lease, steps));
         if items > 0 {
@@ -126,7 +147,22 @@ impl Worker {
 
     pub(super) fn abandon(&mut self, lease: LeaseId, why: Abandonment) {
         self.close(lease);
-        self.deliver(lease, vec![Delivery::Abandoned(why)]);
+        let timed_out = (why == Abandonment::TimedOut).then(|| self.timed_out(lease)).flatten();
+        let messages = timed_out.unwrap_or_else(|| vec![vec![Delivery::Abandoned(why)]]);
+        messages.into_iter().for_each(|steps| self.deliver(lease, steps));
+    }
+
+    /// The answer to a lease that has run out of time, if it is one item of an each job: then that
+    /// item has failed, which is a result.
+    fn timed_out(&self, lease: LeaseId) -> Option<Vec<Vec<Delivery>>> {
+        let Held { lease, delivered, .. } = self.leases.get(&lease)?;
+        let Brief { plan, timeout, .. } = &**self.briefs.get(&lease.plan)?;
+        (plan.is_each() && lease.items.end - lease.items.start == 1 && delivered.is_empty()).then(
+            || {
+                let failure = Failure::new(lease.items.start, Verdict::TimedOut(*timeout), &[]);
+                answer::messages(lease, vec![TaskResult::failed(plan, &failure)])
+            },
+        )
     }
 
     pub(super) fn settle(&mut self, lease: LeaseId) {

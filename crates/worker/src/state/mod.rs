@@ -209,8 +209,10 @@ impl Worker {
     fn advance(&mut self, now: Instant) {
         for (device, lane) in self.lanes.iter_mut().enumerate() {
             for running in &mut lane.running {
-                if !self.leases.contains_key(&running.lease) {
-                    running.unwanted.get_or_insert(now);
+                if !self.leases.contains_key(&running.lease) && running.unwanted.is_none() {
+                    running.unwanted = Some(now);
+                    let close = Action::Command(device, Command::Close(running.lease));
+                    self.actions.extend(running.is_program.then_some(close));
                 }
             }
             // Results that wait for the broker take memory too.
@@ -223,7 +225,7 @@ impl Worker {
                 && !self.fetches.lacks(device, Owner::Shared(lease.plan))
             {
                 lane.waiting.pop_front();
-                lane.run(lease.id, self.briefs[&lease.plan].timeout, now);
+                lane.run(lease.id, &self.briefs[&lease.plan], now);
                 self.actions.push_back(Action::Command(device, Command::Run(lease.id)));
             }
         }
@@ -241,7 +243,7 @@ impl Worker {
         let newest = self.leases.values().next_back().map(|held| held.lease.plan);
         let brief = newest.or(self.announced).and_then(|plan| self.briefs.get(&plan));
         if std::mem::replace(&mut self.announced, brief.map(|brief| brief.id)) != self.announced {
-            let kernel = brief.map(|brief| text::one_line(&brief.program.name));
+            let kernel = brief.map(|brief| text::one_line(&brief.name));
             self.tell(kernel.map_or(Event::Idle, |kernel| Event::Working { kernel }));
         }
     }

@@ -5,7 +5,7 @@ use crate::fixtures::{SCALE, XS, YS};
 
 impl Rig {
     fn submit(&mut self, id: JobId, spec: JobSpec) -> Result<(), Refusal> {
-        self.act(|broker, now| broker.handle_submit(SUBMITTER, id, spec.into(), &kernel(4), now))
+        self.act(|broker, now| broker.handle_submit(SUBMITTER, id, spec.into(), &[kernel(4)], now))
     }
 
     fn upload(&mut self, position: u64, bytes: usize) -> Result<(), Refusal> {
@@ -14,7 +14,7 @@ impl Rig {
     }
 
     fn download(&mut self, buffer: usize, bytes: std::ops::Range<u64>) -> Result<(), Refusal> {
-        self.act(|broker, _| broker.handle_download(SUBMITTER, JOB, Slice { buffer, bytes }))
+        self.act(|broker, _| broker.handle_download(SUBMITTER, JOB, Slice { buffer, bytes }, None))
     }
 
     #[track_caller]
@@ -193,7 +193,7 @@ fn an_input_that_cannot_be_read_fails_a_job_that_still_needs_it() {
 #[test]
 fn results_are_kept_for_a_week_which_a_restart_does_not_begin_again() {
     let mut first = Rig::running(spec(0));
-    let ended = Ended::new(first.status());
+    let ended = Box::new(Ended::new("k.wgsl".into(), first.status()));
     let later = Rig::start(1, vec![Stored::Ended(ended, RETENTION / 2)]);
     for (mut rig, left) in [(first, RETENTION), (later, RETENTION / 2)] {
         rig.wait(left - SWEEP);

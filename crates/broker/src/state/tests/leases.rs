@@ -344,8 +344,10 @@ fn a_registration_out_of_bounds_or_out_of_turn_is_refused() {
 fn a_job_of_four_billion_items_stays_a_few_ranges() {
     let mut kernel = kernel(4);
     kernel.bindings.drain(..=YS);
-    let mut spec = JobSpec { grid: Some(vec![1 << 32]), ..spec(0) };
-    spec.buffers.retain(|name, _| name == "scale");
+    let mut spec = spec(0);
+    let pipeline = fixtures::pipeline(&mut spec);
+    pipeline.groups[0].passes[0].grid = Some(vec![1 << 32]);
+    pipeline.buffers.retain(|name, _| name == "scale");
     let mut rig = Rig::with_jobs([fixtures::uploaded(JOB, spec, &kernel)]);
     [A, B, C].into_iter().for_each(|peer| rig.join(peer));
     while let leases @ [_, ..] = &rig.leases()[..] {

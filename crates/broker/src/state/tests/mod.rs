@@ -3,19 +3,23 @@
 mod jobs;
 mod leases;
 mod results;
+mod streams;
 mod walk;
 
 use pitchin_core::{
     JobSpec, Profile,
     blob::Blob,
     id::WorkerId,
-    job::Status,
+    job::{Phase, Ready, Status, Summary},
     plan::Items,
     wire::{Abandonment, Brief, Cause, Delivery, FromWorker, Lease, Refusal},
 };
 
 use super::*;
-use crate::fixtures::{self, kernel, profile, spec};
+use crate::{
+    fixtures::{self, kernel, profile, spec},
+    record::Ended,
+};
 
 const JOB: JobId = JobId(1);
 const PLAN: PlanId = PlanId { job: JOB, revision: 0 };
@@ -59,7 +63,9 @@ impl Rig {
         let now = Instant::now();
         let (to_workers, to_submitter, writes) = Default::default();
         let broker = Broker::new([7; 32], seed, stored, now);
-        Self { broker, now, to_workers, to_submitter, writes }
+        let mut rig = Self { broker, now, to_workers, to_submitter, writes };
+        rig.act(|_, _| ());
+        rig
     }
 
     fn with_jobs(jobs: impl IntoIterator<Item = Unfinished>) -> Self {
@@ -92,14 +98,17 @@ impl Rig {
 
     fn commit(&mut self) -> Vec<Write> {
         let writes = std::mem::take(&mut self.writes).into_iter().map(|(write, receipt)| {
-            let ended = match &write {
-                Write::End(brief, status) => {
-                    let sizes = brief.plan.buffers.iter().map(|it| it.bytes * u64::from(it.output));
-                    Some(Ended { outputs: sizes.collect(), ..Ended::new(status.clone()) })
+            let written = match &write {
+                Write::End(brief, ended) => {
+                    let (buffers, mut ended) = (brief.plan.buffers.iter(), ended.clone());
+                    let bytes =
+                        buffers.map(|it| it.bytes * u64::from(it.output.is_some())).collect();
+                    ended.status.ready = Ready { bytes, ..ended.status.ready };
+                    Written::Ended(ended)
                 }
-                _ => None,
+                _ => Written::Done,
             };
-            self.act(|broker, now| broker.handle_written(receipt, Ok(ended), now));
+            self.act(|broker, now| broker.handle_written(receipt, Ok(written), now));
             write
         });
         writes.collect()
@@ -192,7 +201,7 @@ impl Rig {
     /// What a submitter that begins to follow `JOB` now is told, once all writes are durable.
     fn status(&mut self) -> Status {
         let spec = Box::new(spec(1));
-        self.act(|broker, now| broker.handle_submit(SUBMITTER, JOB, spec, &kernel(4), now))
+        self.act(|broker, now| broker.handle_submit(SUBMITTER, JOB, spec, &[kernel(4)], now))
             .unwrap();
         self.commit();
         self.act(|broker, _| broker.report_progress());

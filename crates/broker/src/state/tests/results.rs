@@ -9,7 +9,7 @@ use super::*;
 use crate::fixtures::{XS, YS};
 
 fn fault(kind: FaultKind, buffer: usize) -> Delivery {
-    Delivery::Finished(Some(Fault { kind, buffer: Some(buffer), line: 9 }))
+    Delivery::Finished(Some(Fault { kind, pass: 0, binding: Some(buffer), line: 9 }))
 }
 
 fn lost() -> Abandonment {

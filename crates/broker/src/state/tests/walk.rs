@@ -66,7 +66,8 @@ impl Case {
             if is_cut && self.strays[buffer].is_some_and(|row| rows.contains(&row)) {
                 return vec![Delivery::Finished(Some(Fault {
                     kind,
-                    buffer: Some(buffer),
+                    pass: 0,
+                    binding: Some(buffer),
                     line: 1,
                 }))];
             }
@@ -184,7 +185,7 @@ impl<'a> World<'a> {
 
     fn submit(&mut self) {
         for (id, case) in (0..).map(JobId).zip(&self.cases) {
-            let (kernel, mut position) = (kernel(case.stride as u32), case.uploaded);
+            let (kernel, mut position) = ([kernel(case.stride as u32)], case.uploaded);
             let plan = Plan::new(&case.spec, &kernel).unwrap();
             self.rig.act(|broker, now| {
                 broker
@@ -207,7 +208,7 @@ impl<'a> World<'a> {
             let case = &self.cases[job.id.0 as usize];
             assert!(case.ending.is_none() && job.uploaded >= case.uploaded);
             let mut settled = self.settled.iter().filter(|(id, _)| *id == job.id);
-            assert!(job.plan.axis.is_none() || settled.all(|(_, task)| job.done.overlaps(task)));
+            assert!(!job.plan.is_cut() || settled.all(|(_, task)| job.done.overlaps(task)));
         }
         (self.store, self.rig) = ((writer, reader), Rig::start(self.rng.u64(..), stored));
         self.written.clear();

@@ -6,11 +6,12 @@ mod leases;
 use std::time::Duration;
 
 use pitchin_core::{
-    Plan, Program,
+    Plan,
     blob::{Blob, Slice},
     id::JobId,
+    layout::{Scalar, Type},
     limits::MIB,
-    plan::{Buffer, Items, Role, Rows},
+    plan::{Buffer, Items, Pass, Role, Rows, View},
     profile::{Kind, Limits},
     wire::{Delivery, Lease},
 };
@@ -37,30 +38,36 @@ struct Rig {
 fn brief(id: PlanId, stride: u64, table_bytes: u64) -> Arc<Brief> {
     let buffer = |bytes, rows, role| Buffer {
         name: String::new(),
-        uniform: false,
+        ty: Type::Scalar(Scalar::U32),
         bytes,
         rows,
         shape: Vec::new(),
         guessed: false,
         input: true,
-        output: true,
+        output: Some(String::new()),
         role,
     };
     let (rows, split) =
         (Rows { offset: 0, stride, len: 1000 }, Role::Split { rows_per_item: 1, written: true });
+    let view =
+        |buffer| Some(View { buffer, bytes: 0, rows, uniform: false, written: buffer == ROWS });
     let plan = Plan {
-        grid: [1000, 1, 1],
-        workgroup_size: [1; 3],
-        axis: Some(0),
+        items: 1000,
+        passes: vec![Pass {
+            kernel: 0,
+            grid: [1000, 1, 1],
+            workgroup_size: [1; 3],
+            axis: Some(0),
+            views: vec![view(ROWS), view(TABLE)],
+            status_host: None,
+        }],
         buffers: vec![
             buffer(1000 * stride, rows, split),
             buffer(table_bytes, Rows::default(), Role::Shared),
         ],
-        kernel_needs: Default::default(),
-        notices: Vec::new(),
+        ..Plan::default()
     };
-    let program = Program { name: "k.wgsl".into(), ..Program::default() };
-    Arc::new(Brief { id, program, plan, timeout: TIMEOUT })
+    Arc::new(Brief { id, name: "k.wgsl".into(), kernels: Vec::new(), plan, timeout: TIMEOUT })
 }
 
 fn profile() -> Profile {
@@ -72,6 +79,7 @@ fn profile() -> Profile {
         features: Default::default(),
         limits: Limits { storage_bytes: 32 * MIB, ..Limits::default() },
         memory_bytes: 64 * MIB,
+        cores: 1,
         ops_per_second: 1e9,
     }
 }

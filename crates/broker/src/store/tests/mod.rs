@@ -1,16 +1,19 @@
 //! The store on a real disk.
 
+mod streams;
+
 use std::{fs, ops::Range, time::Duration};
 
 use pitchin_core::{
     JobSpec, Reflection,
-    blob::Blob,
+    blob::{Blob, Digest},
     fold::{Fold, FoldOp, Repeat},
     id::{BufferIndex, PlanId, WorkerId},
-    job::{Contribution, Ending, Phase, Status, Summary},
+    job::{Contribution, Ending, Phase, Ready, Status, Summary},
     layout::{Member, Scalar, Type},
-    plan::{Items, Role},
+    plan::{Items, Return},
     reflection::{Fault, FaultKind, Usage},
+    task::{Tally, TaskResult},
     wire::Brief,
 };
 use tempfile::TempDir;
@@ -18,7 +21,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::{
     fixtures::{self, SCALE, TOTAL, XS, YS, kernel, spec, spec_with_total},
-    record::{Chunk, Ended, Unfinished, Write},
+    record::{Chunk, Ended, Fingerprint, Unfinished, Write, Written},
 };
 
 /// A row of this many bytes is kept in a file.
@@ -56,17 +59,18 @@ impl Disk {
     }
 
     /// Commits writes that must succeed, and returns what the last one stored.
-    fn commit(&mut self, job: &Unfinished, writes: &[Write]) -> Option<Ended> {
+    fn commit(&mut self, job: &Unfinished, writes: &[Write]) -> Written {
         let writes: Vec<_> = writes.iter().map(|write| (job.id, write)).collect();
         let outcomes: Result<Vec<_>, _> = self.writer.commit(&writes).into_iter().collect();
-        outcomes.unwrap().pop().flatten()
+        outcomes.unwrap().pop().unwrap()
     }
 
     /// Creates a job with these inputs.
-    fn create(&mut self, job: &Unfinished, inputs: &[(BufferIndex, &[u8])]) {
+    fn create(&mut self, job: &mut Unfinished, inputs: &[(BufferIndex, &[u8])]) {
         let mut writes = vec![Write::Create(brief(job), job.spec.clone().into())];
         for (buffer, bytes) in inputs {
             let chunk = chunk(&mut writes, Tensor::Input, *buffer, 0, bytes);
+            job.inputs = job.inputs.then(chunk.hash);
             writes.push(Write::Input(chunk));
         }
         self.commit(job, &writes);
@@ -74,12 +78,19 @@ impl Disk {
 
     /// Keeps the result of a task: the body of each returned buffer.
     fn deliver(&mut self, job: &mut Unfinished, task: Items, bodies: &[&[u8]]) {
+        let outputs = bodies.iter().map(|body| Bytes::copy_from_slice(body)).collect();
+        self.keep(job, task, TaskResult { outputs, ..TaskResult::default() });
+    }
+
+    fn keep(&mut self, job: &mut Unfinished, task: Items, result: TaskResult) {
         let (mut writes, mut chunks) = (Vec::new(), Vec::new());
-        let returned = job.plan.buffers.iter().enumerate().filter(|(_, it)| it.is_returned());
-        for ((index, buffer), bytes) in returned.zip(bodies) {
-            let is_copy = matches!(buffer.role, Role::Reduce(_));
-            let tensor = if is_copy { Tensor::Copy(task.start) } else { Tensor::Output };
-            chunks.push(chunk(&mut writes, tensor, index, buffer.body(&task).start, bytes));
+        let returned = job.plan.returned().zip(&result.outputs);
+        for ((index, buffer), bytes) in returned.filter(|(_, bytes)| !bytes.is_empty()) {
+            let (tensor, start) = match buffer.returns(&task) {
+                Return::Rows(rows) => (Tensor::Output, rows.start),
+                _ => (Tensor::Copy(task.start), 0),
+            };
+            chunks.push(chunk(&mut writes, tensor, index, start, bytes));
         }
         job.done.insert(task.clone());
         job.tasks += 1;
@@ -87,12 +98,14 @@ impl Disk {
         let contribution =
             Contribution { name: "ada".into(), device: "gpu".into(), items: items as u64 };
         job.contributions.insert(by, contribution.clone());
-        writes.push(Write::Results { by, contribution, tasks: vec![task], chunks });
+        let (tasks, tallies) = (vec![task], Vec::from_iter(result.tally));
+        writes.push(Write::Results { by, contribution, tasks, tallies, chunks });
         self.commit(job, &writes);
     }
 
     fn stray(&mut self, job: &mut Unfinished, kind: FaultKind, buffer: BufferIndex) {
-        job.plan.revise("k.wgsl", Fault { kind, buffer: Some(buffer), line: 9 });
+        job.plan
+            .revise(job.spec.kernels(), Fault { kind, pass: 0, binding: Some(buffer), line: 9 });
         job.revision += 1;
         let restart = kind == FaultKind::StrayWritten;
         if restart {
@@ -102,13 +115,16 @@ impl Disk {
     }
 
     fn end(&mut self, job: &Unfinished, ending: Ending) -> Ended {
-        let (items, phase) = (job.plan.items(), Phase::Ended(ending));
-        let status = Status { job: job.id, items, done: items, notices: Vec::new(), phase };
-        let mut ended = self.commit(job, &[Write::End(brief(job), status)]).unwrap();
+        let (items, phase, ready) = (job.plan.items, Phase::Ended(ending), Ready::default());
+        let status = Status { job: job.id, items, done: items, ready, notices: Vec::new(), phase };
+        let fingerprint = Some(Fingerprint { spec: Digest([1; 32]), inputs: job.inputs });
+        let record = Ended { fingerprint, ..Ended::new(job.spec.name.clone(), status) };
+        let written = self.commit(job, &[Write::End(brief(job), record.into())]);
+        let Written::Ended(mut ended) = written else { panic!("{written:?}") };
         for (slice, bytes) in ended.small_outputs.drain(..) {
             assert_eq!(bytes, self.reader.read(job.id, Tensor::Output, &slice).unwrap());
         }
-        ended
+        *ended
     }
 
     fn finish(&mut self, job: &Unfinished) -> Ended {
@@ -145,9 +161,9 @@ fn job(id: u64, spec: JobSpec, kernel: &Reflection) -> Unfinished {
 }
 
 fn brief(job: &Unfinished) -> Arc<Brief> {
-    let (id, JobSpec { program, timeout, .. }) = (job.id, job.spec.clone());
-    let id = PlanId { job: id, revision: job.revision };
-    Arc::new(Brief { id, program, plan: job.plan.clone(), timeout })
+    let (id, spec) = (PlanId { job: job.id, revision: job.revision }, &job.spec);
+    let (name, kernels) = (spec.name.clone(), spec.kernels().into());
+    Arc::new(Brief { id, name, kernels, plan: job.plan.clone(), timeout: spec.timeout })
 }
 
 /// The chunk for `bytes`, with the write of its file added to `writes` if it needs one.
@@ -172,11 +188,13 @@ fn history(disk: &mut Disk) -> Vec<Stored> {
     let folds = ops.map(|op| Fold { offset: 0, arrays: arrays(), op, signed: true });
     wide.bindings[TOTAL].usage.folds = Some(folds.into());
     wide.bindings[SCALE].usage = Usage::default();
-    let mut stated = JobSpec { grid: Some(vec![4]), task_size: Some(2), ..spec(4) };
-    (stated.program.entry, stated.program.overrides) =
-        (Some("main".into()), [("k".into(), 0.1)].into());
-    let uploading = Unfinished { uploaded: 0, ..job(u64::MAX, stated, &wide) };
-    disk.create(&uploading, &[]);
+    let mut stated = JobSpec { task_size: Some(2), ..spec(4) };
+    let pipeline = fixtures::pipeline(&mut stated);
+    pipeline.groups[0].passes[0].grid = Some(vec![4]);
+    let program = &mut pipeline.kernels[0];
+    (program.entry, program.overrides) = (Some("main".into()), [("k".into(), 0.1)].into());
+    let mut uploading = Unfinished { uploaded: 0, ..job(u64::MAX, stated, &wide) };
+    disk.create(&mut uploading, &[]);
 
     let mut jobs = [6, 5, 4, 3, 2].map(|id| job(id, spec_with_total(4), &kernel(4)));
     for job in &mut jobs {
@@ -193,7 +211,8 @@ fn history(disk: &mut Disk) -> Vec<Stored> {
         disk.end(&cancelled, Ending::Cancelled),
     ];
     let unfinished = [uploading, running, joined].map(|job| Stored::Unfinished(job.into()));
-    unfinished.into_iter().chain(ended.map(|ended| Stored::Ended(ended, Duration::ZERO))).collect()
+    let ended = ended.map(|ended| Stored::Ended(ended.into(), Duration::ZERO));
+    unfinished.into_iter().chain(ended).chain(streams::history(disk)).collect()
 }
 
 #[test]
@@ -205,12 +224,12 @@ fn reopening_gives_back_every_job_as_it_was_left() {
     assert_eq!(disk.output(JobId(4), YS, 6..10), [3, 3, 4, 4][..]);
 }
 
-/// `format1.sql` is a dump of [`history`], and is never edited. If this fails, stores in use would
+/// `format2.sql` is a dump of [`history`], and is never edited. If this fails, stores in use would
 /// no longer open: give a new field a default, or raise [`FORMAT`] and migrate.
 #[test]
-fn a_store_of_format_1_opens_and_its_jobs_go_on() {
+fn a_store_of_format_2_opens_and_its_jobs_go_on() {
     let folder = tempfile::tempdir().unwrap();
-    database(&folder).execute_batch(include_str!("format1.sql")).unwrap();
+    database(&folder).execute_batch(include_str!("format2.sql")).unwrap();
     let (mut old, mut new) = (Disk::open(folder), Disk::new());
     assert_eq!(old.jobs, history(&mut new));
 
@@ -234,17 +253,17 @@ fn a_store_of_format_1_opens_and_its_jobs_go_on() {
 #[test]
 fn a_newer_format_is_refused_by_name() {
     let folder = Disk::new().close();
-    database(&folder).pragma_update(None, "user_version", 2).unwrap();
+    database(&folder).pragma_update(None, "user_version", 3).unwrap();
     assert_eq!(
         open(folder.path(), Durability::Synced).err().unwrap().to_string(),
-        "the store has format 2, which needs a newer Pitchin; this one reads format 1"
+        "the store has format 3, and this Pitchin reads format 2"
     );
 }
 
 #[test]
 fn an_ended_job_ages_while_the_broker_is_down() {
-    let (mut disk, job) = (Disk::new(), large_job(1));
-    disk.create(&job, &[]);
+    let (mut disk, mut job) = (Disk::new(), large_job(1));
+    disk.create(&mut job, &[]);
     disk.end(&job, Ending::Cancelled);
     let folder = disk.close();
     database(&folder).execute("UPDATE jobs SET ended_at = ended_at - 1000", []).unwrap();
@@ -255,12 +274,12 @@ fn an_ended_job_ages_while_the_broker_is_down() {
 #[test]
 fn copies_fold_onto_the_starting_value_and_a_wrap_is_noticed() {
     let (mut disk, mut job) = (Disk::new(), job(1, spec_with_total(2), &kernel(4)));
-    disk.create(&job, &[(TOTAL, &u32::MAX.to_le_bytes())]);
+    disk.create(&mut job, &[(TOTAL, &u32::MAX.to_le_bytes())]);
     disk.deliver(&mut job, 1..2, &[&[0; 4], &[5, 0, 0, 0]]);
     disk.deliver(&mut job, 0..1, &[&[0; 4], &[3, 0, 0, 0]]);
-    let Ended { status, outputs, .. } = disk.finish(&job);
+    let Ended { status, .. } = disk.finish(&job);
     assert_eq!(disk.output(job.id, TOTAL, 0..4), [7, 0, 0, 0][..]);
-    assert_eq!(outputs, [0, 8, 0, 4]);
+    assert_eq!(status.ready.bytes, [0, 8, 0, 4]);
     assert_eq!(
         status.notices,
         ["a sum in `total` passed 32 bits and wrapped around, as on one GPU"]
@@ -276,12 +295,12 @@ fn bytes_that_no_task_returns_are_carried_over_from_the_start() {
     ];
     kernel.bindings[YS].ty = Type::Struct { name: "List".into(), members, size: 8 };
     let mut spec = spec(2);
-    spec.buffers.get_mut("xs").unwrap().output = true;
+    fixtures::pipeline(&mut spec).buffers.get_mut("xs").unwrap().output = true;
     let mut disk = Disk::new();
     for (id, header) in [(1, 0), (2, 9)] {
-        spec.buffers.get_mut("ys").unwrap().input = header > 0;
+        fixtures::pipeline(&mut spec).buffers.get_mut("ys").unwrap().input = header > 0;
         let mut job = job(id, spec.clone(), &kernel);
-        disk.create(&job, &[(XS, &[1; 8][..]), (YS, &[9; 12])][..id as usize]);
+        disk.create(&mut job, &[(XS, &[1; 8][..]), (YS, &[9; 12])][..id as usize]);
         disk.deliver(&mut job, 0..2, &[&[2; 8]]);
         disk.finish(&job);
         assert_eq!(disk.output(job.id, XS, 0..8), [1; 8][..]);
@@ -292,9 +311,9 @@ fn bytes_that_no_task_returns_are_carried_over_from_the_start() {
 #[test]
 fn a_file_stays_exactly_as_long_as_some_job_holds_it() {
     let (xs, rows, void) = (&vec![1; 2 * LARGE][..], &vec![2; 2 * LARGE][..], &vec![3; LARGE][..]);
-    let (mut disk, mut first, second) = (Disk::new(), large_job(1), large_job(2));
-    disk.create(&first, &[(XS, xs)]);
-    disk.create(&second, &[(XS, xs)]);
+    let (mut disk, mut first, mut second) = (Disk::new(), large_job(1), large_job(2));
+    disk.create(&mut first, &[(XS, xs)]);
+    disk.create(&mut second, &[(XS, xs)]);
     disk.deliver(&mut first, 0..1, &[void]);
     disk.has_files(&[xs, void]);
     disk.stray(&mut first, FaultKind::StrayWritten, YS);
@@ -316,7 +335,7 @@ fn a_file_stays_exactly_as_long_as_some_job_holds_it() {
 #[test]
 fn a_file_that_one_job_drops_and_another_takes_up_in_one_commit_stays() {
     let (mut disk, xs) = (Disk::new(), vec![1; 2 * LARGE]);
-    disk.create(&large_job(1), &[(XS, &xs)]);
+    disk.create(&mut large_job(1), &[(XS, &xs)]);
     let blob = Write::Blob(Blob::new(xs.clone().into()));
     disk.writer.commit(&[(JobId(1), &Write::Remove), (JobId(2), &blob)]);
     disk.has_files(&[&xs]);
@@ -325,7 +344,7 @@ fn a_file_that_one_job_drops_and_another_takes_up_in_one_commit_stays() {
 #[test]
 fn what_a_crash_left_behind_is_removed_at_the_start_and_nothing_else() {
     let (mut disk, xs) = (Disk::new(), vec![1; 2 * LARGE]);
-    disk.create(&large_job(1), &[(XS, &xs)]);
+    disk.create(&mut large_job(1), &[(XS, &xs)]);
     let orphan = disk.file(b"orphan");
     let files = [orphan.with_file_name(".tmpAb12Cd"), orphan.with_file_name("notes.txt"), orphan];
     files.iter().for_each(|path| fs::write(path, "orphan").unwrap());
@@ -337,9 +356,9 @@ fn what_a_crash_left_behind_is_removed_at_the_start_and_nothing_else() {
 #[test]
 fn damaged_or_missing_bytes_are_an_error_and_never_an_answer() {
     let (mut disk, xs) = (Disk::new(), vec![1; 2 * LARGE]);
-    let (large, small) = (large_job(1), job(2, spec(2), &kernel(4)));
-    disk.create(&large, &[(XS, &xs)]);
-    disk.create(&small, &[(XS, &[1; 8])]);
+    let (mut large, mut small) = (large_job(1), job(2, spec(2), &kernel(4)));
+    disk.create(&mut large, &[(XS, &xs)]);
+    disk.create(&mut small, &[(XS, &[1; 8])]);
     assert!(matches!(disk.input(&small, 4..12), Err(StoreError::Missing)));
 
     let flip = "UPDATE chunks SET bytes = x'0101010101010100' WHERE job = 2";
@@ -354,7 +373,7 @@ fn damaged_or_missing_bytes_are_an_error_and_never_an_answer() {
 #[test]
 fn a_gap_between_results_is_not_read_across() {
     let (mut disk, mut job) = (Disk::new(), job(1, spec(3), &kernel(4)));
-    disk.create(&job, &[]);
+    disk.create(&mut job, &[]);
     disk.deliver(&mut job, 0..1, &[&[1; 4]]);
     disk.deliver(&mut job, 2..3, &[&[3; 4]]);
     for bytes in [0..12, 4..8, 4..12] {
@@ -365,9 +384,9 @@ fn a_gap_between_results_is_not_read_across() {
 
 #[test]
 fn a_failed_write_spoils_its_own_job_and_no_other() {
-    let (mut disk, [bad, good]) = (Disk::new(), [1, 2].map(large_job));
-    disk.create(&bad, &[]);
-    disk.create(&good, &[]);
+    let (mut disk, [mut bad, mut good]) = (Disk::new(), [1, 2].map(large_job));
+    disk.create(&mut bad, &[]);
+    disk.create(&mut good, &[]);
     let [undone, blocked, kept] = [1, 2, 3].map(|byte| vec![byte; LARGE]);
     fs::create_dir(disk.file(&blocked)).unwrap();
     let blobs = [&undone, &kept, &blocked].map(|it| Write::Blob(Blob::new(it.clone().into())));

@@ -1,5 +1,9 @@
 //! Plans for kernels that are described, not compiled.
 
+mod lists;
+mod passes;
+mod sweeps;
+
 use std::time::Duration;
 
 use proptest::prelude::*;
@@ -7,11 +11,11 @@ use proptest::prelude::*;
 use super::*;
 use crate::{
     JobSpec, Program, Reflection,
-    fold::FoldOp,
-    job::BufferSpec,
+    fold::{Fold, FoldOp},
     layout::{Member, Scalar, Type},
     limits::{self, BLOB_BYTES},
     reflection::{Binding, Fault, FaultKind, Usage},
+    spec::{BufferSpec, Pipeline, Work},
 };
 
 const WORD: Type = Type::Scalar(Scalar::U32);
@@ -29,9 +33,8 @@ fn array(stride: u32) -> Type {
 
 fn sketch(workgroup_size: [u32; 3]) -> Sketch {
     let program = Program { name: "k.wgsl".into(), ..Program::default() };
-    let (buffers, timeout) = (Default::default(), limits::DEFAULT_TIMEOUT);
     Sketch {
-        spec: JobSpec { program, grid: None, buffers, task_size: None, timeout },
+        spec: JobSpec::dispatch(program, None, Default::default()),
         kernel: Reflection {
             entry: "main".into(),
             workgroup_size,
@@ -40,6 +43,7 @@ fn sketch(workgroup_size: [u32; 3]) -> Sketch {
             workgroup_bytes: 0,
             bindings: Vec::new(),
             overrides: Vec::new(),
+            appends: Vec::new(),
         },
     }
 }
@@ -52,11 +56,12 @@ fn map(len: u64) -> Sketch {
 impl Sketch {
     fn bind(mut self, name: &str, shape: &[u64], output: bool) -> Self {
         let usage = Usage { used: true, written: output.then_some(7), ..Usage::default() };
-        let binding = Binding { name: name.into(), uniform: false, ty: array(4), usage };
+        let binding =
+            Binding { name: name.into(), uniform: false, writable: output, ty: array(4), usage };
         let shape = (!shape.is_empty()).then(|| shape.to_vec());
         self.kernel.bindings.push(binding);
-        self.spec.buffers.insert(name.into(), BufferSpec { shape, input: !output, output });
-        self
+        let stated = BufferSpec { shape, input: !output, output, ..BufferSpec::default() };
+        self.pipeline(|pipeline| drop(pipeline.buffers.insert(name.into(), stated)))
     }
 
     fn reads(self, name: &str, shape: &[u64]) -> Self {
@@ -82,16 +87,27 @@ impl Sketch {
         self
     }
 
+    fn pipeline(self, change: impl FnOnce(&mut Pipeline)) -> Self {
+        self.with(|spec| match &mut spec.work {
+            Work::Kernels(pipeline) => change(pipeline),
+            Work::Command(_) => unreachable!("a sketch is of a kernel"),
+        })
+    }
+
+    fn stating(self, name: &str, change: impl FnOnce(&mut BufferSpec)) -> Self {
+        self.pipeline(|pipeline| change(pipeline.buffers.entry(name.into()).or_default()))
+    }
+
     fn grid(self, axes: &[u64]) -> Self {
-        self.with(|spec| spec.grid = Some(axes.to_vec()))
+        self.pipeline(|pipeline| pipeline.groups[0].passes[0].grid = Some(axes.to_vec()))
     }
 
     fn plan(&self) -> Plan {
-        Plan::new(&self.spec, &self.kernel).unwrap()
+        Plan::new(&self.spec, std::slice::from_ref(&self.kernel)).unwrap()
     }
 
     fn error(&self) -> PlanError {
-        Plan::new(&self.spec, &self.kernel).unwrap_err()
+        Plan::new(&self.spec, std::slice::from_ref(&self.kernel)).unwrap_err()
     }
 }
 
@@ -104,13 +120,13 @@ fn roles(plan: &Plan) -> Vec<Role> {
 }
 
 fn revise(plan: &mut Plan, kind: FaultKind, buffer: BufferIndex) -> Revision {
-    plan.revise("k.wgsl", Fault { kind, buffer: Some(buffer), line: 9 })
+    plan.revise(map(1).spec.kernels(), Fault { kind, pass: 0, binding: Some(buffer), line: 9 })
 }
 
 #[test]
 fn inputs_of_one_length_give_the_grid_and_the_size_of_the_output() {
     let plan = map(1000).reads("more", &[10, 100]).plan();
-    assert_eq!((plan.grid, plan.axis, plan.items()), ([1000, 1, 1], Some(0), 16));
+    assert_eq!((plan.passes[0].grid, plan.passes[0].axis, plan.items), ([1000, 1, 1], Some(0), 16));
     let ys = &plan.buffers[1];
     assert_eq!((&ys.shape[..], ys.guessed, ys.bytes), (&[1000][..], true, 4000));
     assert_eq!(roles(&plan), [split(64, false), split(64, true), split(64, false)]);
@@ -120,7 +136,7 @@ fn inputs_of_one_length_give_the_grid_and_the_size_of_the_output() {
 #[test]
 fn an_unused_input_has_no_say_in_the_grid() {
     let plan = map(1000).reads("spare", &[3]).last(|spare| spare.usage.used = false).plan();
-    assert_eq!((plan.grid[0], &plan.buffers[2].role), (1000, &Role::Unused));
+    assert_eq!((plan.passes[0].grid[0], &plan.buffers[2].role), (1000, &Role::Unused));
     assert_eq!(plan.upload_bytes(), 4000);
 }
 
@@ -128,7 +144,7 @@ fn an_unused_input_has_no_say_in_the_grid() {
 fn the_cut_is_along_the_last_axis_with_several_workgroups() {
     let cut = |grid: &[u64]| {
         let plan = sketch([8, 8, 1]).writes("ys", &[]).grid(grid).plan();
-        (plan.axis, plan.items(), plan.buffers[0].role.clone())
+        (plan.passes[0].axis, plan.items, plan.buffers[0].role.clone())
     };
     assert_eq!(cut(&[20, 30, 5]), (Some(2), 5, split(600, true)));
     assert_eq!(cut(&[20, 30]), (Some(1), 4, split(160, true)));
@@ -140,7 +156,7 @@ fn the_cut_is_along_the_last_axis_with_several_workgroups() {
 #[test]
 fn a_task_spans_the_other_axes_and_a_guessed_shape_is_the_grid_reversed() {
     let plan = sketch([8, 8, 1]).writes("ys", &[]).grid(&[20, 30]).plan();
-    assert_eq!(plan.workgroups_of(&(1..3)), [0..3, 1..3, 0..1]);
+    assert_eq!(plan.passes[0].workgroups_of(&(1..3), plan.items), [0..3, 1..3, 0..1]);
     assert_eq!(plan.item_invocations(), 24.0 * 8.0);
     assert_eq!(plan.buffers[0].shape, [30, 20]);
 }
@@ -172,7 +188,7 @@ fn the_last_item_has_the_rows_that_are_left_and_every_task_has_the_header() {
     let list = &plan.buffers[2];
     assert_eq!((list.rows_of(&(15..16)), list.header()), (960..1000, 0..16));
     assert_eq!(list.body(&(15..16)), 16 + 960 * 8..list.bytes);
-    assert_eq!(list.task_bytes(&(0..2)), 16 + 128 * 8);
+    assert_eq!(list.cell_bytes(&(0..2)), 16 + 128 * 8);
 }
 
 #[test]
@@ -189,7 +205,7 @@ fn a_written_buffer_with_no_role_joins_the_job_and_is_named_with_its_line() {
     let notice = |sketch: Sketch| {
         let plan = sketch.plan();
         assert_eq!(roles(&plan), [Role::Shared, Role::Whole, Role::Whole]);
-        assert_eq!(plan.items(), 1);
+        assert_eq!(plan.items, 1);
         plan.notices.concat().replace(", so the job runs in one piece", "")
     };
     assert_eq!(
@@ -211,7 +227,7 @@ fn a_written_buffer_with_no_role_joins_the_job_and_is_named_with_its_line() {
 #[test]
 fn a_reduce_buffer_is_uploaded_for_the_fold_and_not_sent_to_tasks() {
     let sketch = map(1000).sums("bins", &[256]).grid(&[1000]);
-    let plan = sketch.with(|spec| spec.buffers.get_mut("bins").unwrap().input = true).plan();
+    let plan = sketch.stating("bins", |bins| bins.input = true).plan();
     let bins = &plan.buffers[2];
     assert!(matches!(bins.role, Role::Reduce(_)));
     assert_eq!((bins.upload_bytes(), bins.is_sent(), bins.is_returned()), (1024, false, true));
@@ -221,14 +237,13 @@ fn a_reduce_buffer_is_uploaded_for_the_fold_and_not_sent_to_tasks() {
 fn a_job_with_no_plan_is_told_why() {
     use PlanError::*;
     let one = || map(1000);
-    let unstate = |spec: &mut JobSpec| spec.buffers.get_mut("xs").unwrap().input = false;
     let unused = |binding: &mut Binding| binding.usage = Usage::default();
     let cases = [
         (
-            one().with(|spec| drop(spec.buffers.insert("zs".into(), BufferSpec::default()))),
+            one().stating("zs", |_| ()),
             UnknownBinding { name: "zs".into(), known: "`xs`, `ys`".into() },
         ),
-        (one().with(unstate), MissingInput("xs".into())),
+        (one().stating("xs", |xs| xs.input = false), MissingInput("xs".into())),
         (one().writes("zs", &[]).last(unused), NeverWritten("zs".into())),
         (sketch([1; 3]).reads("xs", &[4]), NoEffect),
         (one().grid(&[]), GridAxes(0)),
@@ -242,13 +257,13 @@ fn a_job_with_no_plan_is_told_why() {
             one().writes("zs", &[1]).last(|zs| zs.ty = WORD),
             ShapeOfFixed { name: "zs".into(), ty: "u32".into() },
         ),
-        (one().with(|spec| spec.task_size = Some(0)), EmptyTasks),
+        (one().with(|spec| spec.task_size = Some(0)), Zero("--task-size")),
         (one().with(|spec| spec.timeout = Duration::ZERO), NoTime),
         (
-            one().with(|spec| spec.program.overrides = [("k".into(), f64::NAN)].into()),
+            one().pipeline(|it| it.kernels[0].overrides = [("k".into(), f64::NAN)].into()),
             NotFinite("k".into()),
         ),
-        (one().with(|spec| spec.program.name = "k".repeat(2000)), NameTooLong),
+        (one().with(|spec| spec.name = "k".repeat(2000)), NameTooLong),
     ];
     for (sketch, error) in cases {
         assert_eq!(sketch.error(), error);
@@ -272,7 +287,7 @@ fn a_grid_is_asked_for_when_the_inputs_do_not_settle_it() {
 fn a_stray_read_shares_its_buffer_and_keeps_the_cut() {
     let mut plan = map(1000).plan();
     assert_eq!(revise(&mut plan, FaultKind::StrayRead, 0), Revision::Continue);
-    assert_eq!((roles(&plan), plan.items()), (vec![Role::Shared, split(64, true)], 16));
+    assert_eq!((roles(&plan), plan.items), (vec![Role::Shared, split(64, true)], 16));
     assert_eq!(revise(&mut plan, FaultKind::StrayRead, 0), Revision::Impossible);
 }
 
@@ -281,7 +296,7 @@ fn a_stray_access_to_a_written_buffer_starts_again_in_one_piece_from_the_same_up
     let mut plan = map(1000).sums("bins", &[4]).plan();
     let uploads: Vec<_> = plan.uploads(0).collect();
     assert_eq!(revise(&mut plan, FaultKind::StrayWritten, 1), Revision::Restart);
-    assert_eq!((roles(&plan), plan.items()), (vec![Role::Shared, Role::Whole, Role::Whole], 1));
+    assert_eq!((roles(&plan), plan.items), (vec![Role::Shared, Role::Whole, Role::Whole], 1));
     assert!(plan.notices[0].starts_with("k.wgsl:9: `ys` is written, and used outside"));
     assert!(plan.uploads(0).eq(uploads));
 }
@@ -308,8 +323,8 @@ fn indexing_past_a_guess_fails_with_the_line_and_the_remedy() {
 fn each_dropped_write_is_noted_once_up_to_a_limit() {
     let mut plan = map(1000).plan();
     for line in [1, 1].into_iter().chain(2..100) {
-        let fault = Fault { kind: FaultKind::DroppedWrite, buffer: None, line };
-        assert_eq!(plan.revise("k.wgsl", fault), Revision::Unchanged);
+        let fault = Fault { kind: FaultKind::DroppedWrite, pass: 0, binding: None, line };
+        assert_eq!(plan.revise(map(1).spec.kernels(), fault), Revision::Unchanged);
     }
     assert_eq!(plan.notices.len(), 32);
     assert_eq!(plan.notices[1], "k.wgsl:2: a write past the end of an array was dropped");
@@ -328,7 +343,7 @@ fn a_fault_that_no_task_can_meet_changes_nothing() {
 #[test]
 fn the_longest_axis_has_an_item_for_each_workgroup() {
     let plan = sketch([1; 3]).sums("total", &[1]).grid(&[1 << 32]).plan();
-    assert_eq!((plan.items(), plan.needs(u64::MAX).memory_bytes), (1 << 32, 8));
+    assert_eq!((plan.items, plan.needs(&(0..u64::MAX)).memory_bytes), (1 << 32, 8));
 }
 
 #[test]
@@ -346,11 +361,12 @@ fn uploads_are_cut_at_blobs_and_go_on_from_any_of_them() {
 fn a_task_needs_its_rows_the_shared_buffers_and_a_second_copy_of_its_results() {
     let sketch = map(1000).reads("table", &[7]).reads("params", &[3]).grid(&[1000]);
     let plan = sketch.last(|params| params.uniform = true).plan();
-    let Needs { limits, memory_bytes, .. } = plan.needs(2);
+    let Needs { limits, memory_bytes, .. } = plan.needs(&(0..2));
     assert_eq!((limits.storage_bytes, limits.uniform_bytes), (512, 12));
     assert_eq!((limits.storage_buffers, limits.uniform_buffers), (3, 2));
     assert_eq!((memory_bytes, plan.shared_bytes()), (3 * 512 + 40, 40));
-    assert_eq!((plan.task_bytes(2), plan.status_host()), (2 * (512 + ALIGNMENT), None));
+    assert_eq!(plan.task_bytes(&(0..2)) - plan.task_bytes(&(0..0)), 2 * 512);
+    assert_eq!(plan.passes[0].status_host, None);
 }
 
 #[test]
@@ -358,8 +374,8 @@ fn with_no_binding_to_spare_the_status_joins_the_smallest_written_buffer() {
     let inputs = ["a", "b", "c", "d", "e"];
     let sketch = inputs.iter().fold(map(1000), |sketch, name| sketch.reads(name, &[1000]));
     let plan = sketch.writes("sums", &[16]).plan();
-    assert_eq!(plan.status_host(), Some(7));
-    assert_eq!(plan.needs(1).limits.storage_bytes, 4 + ALIGNMENT);
+    assert_eq!(plan.passes[0].status_host, Some(7));
+    assert_eq!(plan.needs(&(0..1)).limits.storage_bytes, 4 + ALIGNMENT);
 }
 
 proptest! {
@@ -372,13 +388,13 @@ proptest! {
         let plan = sketch(size).writes("ys", &shape).grid(&grid).plan();
         let ys = &plan.buffers[0];
         let mut end = 0;
-        for item in 0..plan.items() {
+        for item in 0..plan.items {
             let body = ys.body(&(item..item + 1));
             prop_assert_eq!(body.start, end);
             prop_assert!(!body.is_empty() || ys.bytes == 0);
             end = body.end;
         }
-        prop_assert!(end == ys.bytes || plan.items() == 0);
+        prop_assert!(end == ys.bytes || plan.items == 0);
     }
 
     #[test]
@@ -388,8 +404,8 @@ proptest! {
         items: u64,
     ) {
         let Sketch { spec, kernel } = sketch([256, 1, 1]).writes("ys", &shape).grid(&grid);
-        if let Ok(plan) = Plan::new(&spec, &kernel) {
-            prop_assert!(plan.needs(items).memory_bytes <= 2 * plan.buffers[0].bytes);
+        if let Ok(plan) = Plan::new(&spec, &[kernel]) {
+            prop_assert!(plan.needs(&(0..items)).memory_bytes <= 2 * plan.buffers[0].bytes);
         }
     }
 }
