@@ -5,6 +5,8 @@
 pub(crate) const IMPORT: (&str, &str) = ("pitchin", "call");
 /// The export that runs the start function, if there is one, and then `_start`.
 pub(crate) const ENTRY: &str = "run";
+/// The same, but faster for as long as no NaN turns up. Only some modules have it.
+pub(crate) const HASTY_ENTRY: &str = "run_hastily";
 pub(crate) const MEMORY: &str = "memory";
 /// Tells the module to trap, so that no exception has to pass through the host's own frames.
 pub(crate) const HALT: i32 = -1;
@@ -89,6 +91,7 @@ calls! {
     OutOfFuel
     StackLimit
     GrowthRefused
+    StartAgain
 }
 
 /// The error numbers that our calls return.

@@ -51,8 +51,8 @@ pub fn admit(module: &[u8], memory_bytes: u64) -> Result<Vec<u8>, AdmitError> {
     let command = parts.command.filter(|&command| {
         parts.types[parts.functions[command as usize] as usize] == FuncType::new([], [])
     });
-    let command =
-        command.ok_or_else(|| unfit("exports no `_start` function without parameters or results"))?;
+    let command = command
+        .ok_or_else(|| unfit("exports no `_start` function without parameters or results"))?;
     rewrite::module(parts, command, pages)
 }
 

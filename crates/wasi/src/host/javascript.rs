@@ -7,8 +7,8 @@ use wasm_bindgen::prelude::*;
 
 use crate::{
     HostError, Outcome, Run,
-    abi::{ENTRY, HALT, IMPORT, MEMORY},
-    process::{Crash, Memory, Process},
+    abi::{HALT, HASTY_ENTRY, IMPORT, MEMORY},
+    process::{self, Crash, Memory, Process},
 };
 
 /// Words that V8, SpiderMonkey and JavaScriptCore use for traps. The first match counts.
@@ -22,12 +22,17 @@ type Import = dyn FnMut(u32, u64, u64, u64, u64, u64, u64, u64) -> i32;
 
 /// A rewritten module, compiled. Cheap to clone.
 #[derive(Clone)]
-pub struct Compiled(WebAssembly::Module);
+pub struct Compiled {
+    module: WebAssembly::Module,
+    hasty: bool,
+}
 
 impl From<WebAssembly::Module> for Compiled {
     /// `module` is compiled from what [`admit`](crate::admit) returned.
     fn from(module: WebAssembly::Module) -> Self {
-        Self(module)
+        let name = |export| Reflect::get(&export, &"name".into());
+        let mut names = WebAssembly::Module::exports(&module).into_iter().flat_map(name);
+        Self { hasty: names.any(|name| name == HASTY_ENTRY), module }
     }
 }
 
@@ -40,6 +45,16 @@ impl Compiled {
         run: Run,
         expired: impl FnMut() -> bool + 'static,
     ) -> Result<Outcome, HostError> {
+        process::run(&run, Box::new(expired), self.hasty, |process, entry| {
+            self.attempt(process, entry)
+        })
+    }
+
+    fn attempt(
+        &self,
+        process: Process,
+        entry: &str,
+    ) -> Result<(Process, Option<Crash>), HostError> {
         let state = Rc::new(RefCell::new(None::<(Process, WebAssembly::Memory)>));
         let shared = Rc::clone(&state);
         let call = Closure::<Import>::new(move |call, a, b, c, d, e, f, g| {
@@ -48,25 +63,31 @@ impl Compiled {
                 process.call(&mut Uint8Array::new(&memory.buffer()), call, [a, b, c, d, e, f, g])
             })
         });
-        let (entry, memory) = self.instantiate(call.as_ref()).map_err(|error| {
-            if error.is_instance_of::<RangeError>() { HostError::OutOfMemory } else { failed(&error) }
+        let (entry, memory) = self.instantiate(call.as_ref(), entry).map_err(|error| {
+            if error.is_instance_of::<RangeError>() {
+                HostError::OutOfMemory
+            } else {
+                failed(&error)
+            }
         })?;
-        state.replace(Some((Process::new(run, Box::new(expired)), memory)));
-        let crash = entry.call0(&JsValue::UNDEFINED).err().map(crash).transpose();
-        // An exception that passed through the import has left the process borrowed.
-        match state.try_borrow_mut().ok().and_then(|mut state| state.take()) {
-            Some((process, _)) => process.finish(crash),
-            None => Err(crash.err().unwrap_or(HostError::OutOfMemory)),
-        }
+        state.replace(Some((process, memory)));
+        let crash = entry.call0(&JsValue::UNDEFINED).err().map(crash).transpose()?;
+        // It is still borrowed only if our own code aborted in a call, as it does out of memory.
+        let state = state.try_borrow_mut().ok().and_then(|mut state| state.take());
+        state.map(|(process, _)| (process, crash)).ok_or(HostError::OutOfMemory)
     }
 
-    fn instantiate(&self, call: &JsValue) -> Result<(Function, WebAssembly::Memory), JsValue> {
+    fn instantiate(
+        &self,
+        call: &JsValue,
+        entry: &str,
+    ) -> Result<(Function, WebAssembly::Memory), JsValue> {
         let (imports, module) = (Object::new(), Object::new());
         Reflect::set(&module, &IMPORT.1.into(), call)?;
         Reflect::set(&imports, &IMPORT.0.into(), &module)?;
-        let exports = WebAssembly::Instance::new(&self.0, &imports)?.exports();
+        let exports = WebAssembly::Instance::new(&self.module, &imports)?.exports();
         let export = |name: &str| Reflect::get(&exports, &name.into());
-        Ok((export(ENTRY)?.dyn_into()?, export(MEMORY)?.dyn_into()?))
+        Ok((export(entry)?.dyn_into()?, export(MEMORY)?.dyn_into()?))
     }
 }
 

@@ -6,8 +6,8 @@ use wasmtime::{Caller, Config, Engine, InstancePre, Linker, Module, Store, Trap}
 
 use crate::{
     HostError, Outcome, Run,
-    abi::{ENTRY, IMPORT, MEMORY},
-    process::{Crash, Memory, Process},
+    abi::{HASTY_ENTRY, IMPORT, MEMORY},
+    process::{self, Crash, Memory, Process},
 };
 
 /// Far more than the rewrite lets a program use, and well within a core's thread.
@@ -56,13 +56,21 @@ impl Compiled {
         run: Run,
         expired: impl FnMut() -> bool + 'static,
     ) -> Result<Outcome, HostError> {
-        let state = State { process: Process::new(run, Box::new(expired)), memory: None };
-        let mut store = Store::new(self.0.module().engine(), state);
+        let hasty = self.0.module().get_export(HASTY_ENTRY).is_some();
+        process::run(&run, Box::new(expired), hasty, |process, entry| self.attempt(process, entry))
+    }
+
+    fn attempt(
+        &self,
+        process: Process,
+        entry: &str,
+    ) -> Result<(Process, Option<Crash>), HostError> {
+        let mut store = Store::new(self.0.module().engine(), State { process, memory: None });
         let instance = self.0.instantiate(&mut store).map_err(failed)?;
         store.data_mut().memory = instance.get_memory(&mut store, MEMORY);
-        let entry = instance.get_typed_func::<(), ()>(&mut store, ENTRY).map_err(failed)?;
-        let crash = entry.call(&mut store, ()).err().map(crash).transpose();
-        store.into_data().process.finish(crash)
+        let entry = instance.get_typed_func::<(), ()>(&mut store, entry).map_err(failed)?;
+        let crash = entry.call(&mut store, ()).err().map(crash).transpose()?;
+        Ok((store.into_data().process, crash))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 use bytes::Bytes;
 
 use super::{
-    Answer, Failure, Memory, Process,
+    Answer, Memory, Process,
     clock::EPOCH_NANOS,
     scratch::Buffer,
     tree::{IN, OUT, Scratch},
@@ -25,7 +25,10 @@ pub(super) enum Object {
     /// An index into the process's `streams`.
     Stream(usize),
     Folder(String),
-    Input { path: String, bytes: Bytes },
+    Input {
+        path: String,
+        bytes: Bytes,
+    },
     Scratch(Rc<Scratch>),
 }
 
@@ -215,14 +218,15 @@ impl Process {
                 // Few programs check what printing returns, so an error number would go unseen.
                 if buffers.iter().map(|buffer| buffer.1).sum::<u64>() > self.room.left() {
                     let words = format!("output passed the limit of {} bytes", self.output_bytes);
-                    return Err(Failure::End(Ok(Exit::Trap(words))));
+                    return Err(Exit::Trap(words).into());
                 }
                 (stream.write(stream.size(), memory, &buffers)?, 0)
             }
             _ => {
                 let mut file = open.writable()?.borrow_mut();
                 let size = file.size();
-                let start = offset.unwrap_or(if open.flags & APPEND != 0 { size } else { open.position });
+                let start =
+                    offset.unwrap_or(if open.flags & APPEND != 0 { size } else { open.position });
                 let done = file.write(start, memory, &buffers)?;
                 let gap = file.size() - size;
                 drop(file);

@@ -9,17 +9,17 @@ mod tree;
 
 use bytes::Bytes;
 
+pub(crate) use self::memory::Memory;
+pub use self::tree::Inputs;
 use self::{
     clock::Clock,
     descriptors::Descriptors,
     scratch::{Buffer, Room},
     tree::Tree,
 };
-pub(crate) use self::memory::Memory;
-pub use self::tree::Inputs;
 use crate::{
     Exit, HostError, Outcome, Run,
-    abi::{Arguments, Call, Errno, HALT},
+    abi::{Arguments, Call, ENTRY, Errno, HALT, HASTY_ENTRY},
 };
 
 /// The work between two looks at the time, in bytes copied. Each call counts for `CALL_WORK` more.
@@ -39,7 +39,26 @@ enum Failure {
     /// The program is told, and goes on.
     Errno(Errno),
     /// The run is over.
-    End(Result<Exit, HostError>),
+    End(End),
+}
+
+enum End {
+    Exit(Exit),
+    Failed(HostError),
+    /// Hasty code has met a NaN.
+    StartAgain,
+}
+
+impl From<Exit> for Failure {
+    fn from(exit: Exit) -> Self {
+        Self::End(End::Exit(exit))
+    }
+}
+
+impl From<HostError> for Failure {
+    fn from(error: HostError) -> Self {
+        Self::End(End::Failed(error))
+    }
 }
 
 impl From<Errno> for Failure {
@@ -49,6 +68,25 @@ impl From<Errno> for Failure {
 }
 
 type Answer<T = ()> = Result<T, Failure>;
+
+/// Runs a program, by way of its hasty entry if it has one, and once more if that did not do.
+///
+/// `attempt` calls the named export of a fresh instance, and says how it trapped, if it did.
+pub(crate) fn run(
+    run: &Run,
+    mut expired: Box<dyn FnMut() -> bool>,
+    mut hasty: bool,
+    attempt: impl Fn(Process, &str) -> Result<(Process, Option<Crash>), HostError>,
+) -> Result<Outcome, HostError> {
+    loop {
+        let entry = if hasty { HASTY_ENTRY } else { ENTRY };
+        let (mut process, crash) = attempt(Process::new(run.clone(), expired), entry)?;
+        if let Some(outcome) = process.finish(crash, hasty)? {
+            return Ok(outcome);
+        }
+        (expired, hasty) = (process.expired, false);
+    }
+}
 
 pub(crate) struct Process {
     arguments: Vec<Bytes>,
@@ -63,11 +101,11 @@ pub(crate) struct Process {
     random: blake3::OutputReader,
     expired: Box<dyn FnMut() -> bool>,
     work: u64,
-    end: Option<Result<Exit, HostError>>,
+    end: Option<End>,
 }
 
 impl Process {
-    pub(crate) fn new(run: Run, expired: Box<dyn FnMut() -> bool>) -> Self {
+    fn new(run: Run, expired: Box<dyn FnMut() -> bool>) -> Self {
         let room = Room::new(run.output_bytes);
         let mut random = blake3::Hasher::new();
         random.update(&run.seed.to_le_bytes()).update(&run.item.to_le_bytes());
@@ -100,22 +138,24 @@ impl Process {
         }
     }
 
-    /// `crash` is how the engine saw the run end. If a call ended it, that trap was our own.
-    pub(crate) fn finish(
-        self,
-        crash: Result<Option<Crash>, HostError>,
-    ) -> Result<Outcome, HostError> {
-        let exit = match (self.end, crash?) {
-            (Some(end), _) => end?,
+    /// The outcome, unless it is a hasty attempt's and cannot be trusted.
+    fn finish(&mut self, crash: Option<Crash>, hasty: bool) -> Result<Option<Outcome>, HostError> {
+        let exit = match (self.end.take(), crash) {
+            // The trap that followed was our own.
+            (Some(End::Exit(exit)), _) => exit,
+            (Some(End::Failed(error)), _) => return Err(error),
+            (Some(End::StartAgain), _) => return Ok(None),
             (None, None) => Exit::Code(0),
             (None, Some(Crash::Abort)) => Exit::Trap("aborted".into()),
+            // These can strike between a NaN and the audit that would have found it.
+            (None, Some(_)) if hasty => return Ok(None),
             (None, Some(Crash::Arithmetic)) => {
                 Exit::Trap("integer division by zero or overflow".into())
             }
             (None, Some(Crash::Pointer)) => Exit::Trap("invalid memory access or call".into()),
         };
-        let [stdout, stderr] = self.streams.map(|mut stream| stream.take());
-        Ok(Outcome { exit, stdout, stderr, files: self.tree.into_files() })
+        let [stdout, stderr] = self.streams.each_mut().map(Buffer::take);
+        Ok(Some(Outcome { exit, stdout, stderr, files: self.tree.take_files() }))
     }
 
     fn spend(&mut self, work: u64) -> Answer {
@@ -123,7 +163,7 @@ impl Process {
         if self.work >= PATIENCE {
             self.work = 0;
             if (self.expired)() {
-                return Err(Failure::End(Ok(Exit::Stopped)));
+                return Err(Exit::Stopped.into());
             }
         }
         Ok(())
@@ -145,7 +185,7 @@ impl Process {
             clock_time_get => memory.write_words(b, [self.clock.read(a)?]),
             poll_oneoff => self.poll(memory, a, b, c, d),
             random_get => self.write_random(memory, a, b),
-            proc_exit => Err(Failure::End(Ok(Exit::Code(a as u32)))),
+            proc_exit => Err(Exit::Code(a as u32).into()),
 
             fd_read => self.read(memory, a, (b, c), None, d),
             fd_pread => self.read(memory, a, (b, c), Some(d), e),
@@ -180,7 +220,8 @@ impl Process {
             path_remove_directory => self.tree.remove(&self.resolve(memory, [a, b, c])?, true),
             path_unlink_file => self.tree.remove(&self.resolve(memory, [a, b, c])?, false),
             path_rename => {
-                let (from, to) = (self.resolve(memory, [a, b, c])?, self.resolve(memory, [d, e, f])?);
+                let (from, to) =
+                    (self.resolve(memory, [a, b, c])?, self.resolve(memory, [d, e, f])?);
                 // A folder takes all that is in it along, which may be a lot.
                 self.spend(PATIENCE)?;
                 self.tree.rename(&from, &to)
@@ -190,8 +231,9 @@ impl Process {
             | sock_recv | sock_send | sock_shutdown => Err(Errno::Unsupported.into()),
 
             OutOfFuel => self.spend(PATIENCE),
-            StackLimit => Err(Failure::End(Ok(Exit::Trap("stack overflow".into())))),
-            GrowthRefused => Err(Failure::End(Err(HostError::OutOfMemory))),
+            StackLimit => Err(Exit::Trap("stack overflow".into()).into()),
+            GrowthRefused => Err(HostError::OutOfMemory.into()),
+            StartAgain => Err(Failure::End(End::StartAgain)),
         }
     }
 

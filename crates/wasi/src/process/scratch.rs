@@ -4,7 +4,7 @@ use std::{cell::Cell, rc::Rc};
 
 use bytes::Bytes;
 
-use super::{Answer, Failure, Memory};
+use super::{Answer, Memory};
 use crate::{HostError, abi::Errno};
 
 /// How many more bytes the run may hold. Clones share the count.
@@ -52,9 +52,10 @@ impl Buffer {
 
     pub(super) fn resize(&mut self, size: u64) -> Answer {
         self.room.exchange(self.size(), size)?;
-        let lacking = || Failure::End(Err(HostError::OutOfMemory));
-        let size = usize::try_from(size).map_err(|_| lacking())?;
-        self.bytes.try_reserve(size.saturating_sub(self.bytes.len())).map_err(|_| lacking())?;
+        let size = usize::try_from(size).map_err(|_| HostError::OutOfMemory)?;
+        self.bytes
+            .try_reserve(size.saturating_sub(self.bytes.len()))
+            .map_err(|_| HostError::OutOfMemory)?;
         self.bytes.resize(size, 0);
         // Room that was given back must not stay allocated.
         self.bytes.shrink_to(size.saturating_mul(2).max(8));

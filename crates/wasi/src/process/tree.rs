@@ -159,11 +159,11 @@ impl Tree {
         Ok(())
     }
 
-    pub(super) fn into_files(self) -> Vec<(String, Bytes)> {
+    pub(super) fn take_files(&mut self) -> Vec<(String, Bytes)> {
         let file = |(path, file): (String, Option<Rc<Scratch>>)| {
             Some((path[OUT.len() + 1..].to_owned(), file?.content.borrow_mut().take()))
         };
-        self.outputs.into_iter().filter_map(file).collect()
+        std::mem::take(&mut self.outputs).into_iter().filter_map(file).collect()
     }
 }
 

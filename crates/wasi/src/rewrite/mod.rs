@@ -1,13 +1,16 @@
 //! Puts a module together again, with its limits inside it.
 //!
 //! Function 0 is the host, so the program's functions move up by one, and its imports become stubs
-//! that call the host. Our helpers come last. Only `memory` and the entry are exported.
+//! that call the host. Our helpers come last. Only `memory` and the entries are exported.
 
 mod body;
+mod exposure;
+mod loops;
 mod meter;
 mod nan;
+mod weaver;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use wasm_encoder::{
     BlockType, BranchHints, CodeSection, ConstExpr, DataCountSection, ElementMode, ElementSection,
@@ -20,23 +23,29 @@ use wasmparser::{ElementItems, ElementKind, FuncType, Operator};
 
 use crate::{
     AdmitError,
-    abi::{ARGUMENTS, Call, ENTRY, HALT, IMPORT, MEMORY},
+    abi::{ARGUMENTS, Call, ENTRY, HALT, HASTY_ENTRY, IMPORT, MEMORY},
     admit::{Parts, too_many},
 };
 
-/// The types of the host and of our helpers, in the order of their functions.
-const OWN_TYPES: [(&[ValType], &[ValType]); 4] = [
+/// The types of the host, of `refuel`, of `grow`, of the entries and of `audit`.
+const OWN_TYPES: [(&[ValType], &[ValType]); 5] = [
     (&[I32, I64, I64, I64, I64, I64, I64, I64], &[I32]),
     (&[I64], &[I64]),
     (&[I32], &[I32]),
     (&[], &[]),
+    (&[I32], &[]),
 ];
+
+/// Globals of these types, `SHELF_GLOBALS` of each, hold a loop's locals while it is refuelled.
+const SHELVES: [ValType; 5] = [I32, I64, ValType::F32, ValType::F64, ValType::V128];
+const SHELF_GLOBALS: u32 = 16;
 
 /// Where things are in the rewritten module. Each of the program's types is there three times.
 #[derive(Clone, Copy)]
 struct Layout {
     types: u32,
     functions: u32,
+    globals: u32,
 }
 
 impl Layout {
@@ -58,6 +67,25 @@ impl Layout {
         self.functions + 3
     }
 
+    fn hasty_entry(self) -> u32 {
+        self.functions + 4
+    }
+
+    fn audit(self) -> u32 {
+        self.functions + 5
+    }
+
+    /// The global that says whether hasty code may run.
+    fn haste(self) -> u32 {
+        self.globals
+    }
+
+    fn shelf(self, ty: ValType) -> Range<u32> {
+        let before = SHELVES.iter().take_while(|&&other| other != ty).count() as u32;
+        let first = self.haste() + 1 + before * SHELF_GLOBALS;
+        first..first + SHELF_GLOBALS
+    }
+
     /// The type `ty` with the meter as its last parameter and last result.
     fn metered(self, ty: u32) -> u32 {
         self.types + ty
@@ -75,11 +103,15 @@ impl Layout {
 
 /// `command` is the function `_start`, and `pages` the memory's first and largest size.
 pub(crate) fn module(
-    parts: Parts,
+    mut parts: Parts,
     command: u32,
     pages: RangeInclusive<u64>,
 ) -> Result<Vec<u8>, AdmitError> {
-    let layout = Layout { types: parts.types.len() as u32, functions: parts.functions.len() as u32 };
+    let layout = Layout {
+        types: parts.types.len() as u32,
+        functions: parts.functions.len() as u32,
+        globals: parts.globals.len() as u32,
+    };
     let mut module = Module::new();
     module.section(&types(&parts.types)?);
     let host = EntityType::Function(layout.own_type(0));
@@ -87,7 +119,7 @@ pub(crate) fn module(
 
     let mut functions = FunctionSection::new();
     let metered = parts.functions.iter().map(|&ty| layout.metered(ty));
-    for ty in metered.chain([1, 2, 3].map(|index| layout.own_type(index))) {
+    for ty in metered.chain([1, 2, 3, 3, 4].map(|index| layout.own_type(index))) {
         functions.function(ty);
     }
     within("functions", functions.len() as usize, 999_999)?;
@@ -108,32 +140,45 @@ pub(crate) fn module(
         page_size_log2: None,
     }));
 
-    let mut globals = GlobalSection::new();
-    for global in &parts.globals {
-        let (val_type, mutable) = (value_type(&global.ty.content_type), global.ty.mutable);
-        let ty = GlobalType { val_type, mutable, shared: false };
-        globals.global(ty, &constant(&global.init_expr)?);
+    let (mut code, mut hints, mut hasty) = (CodeSection::new(), BranchHints::new(), false);
+    for &call in &parts.imports {
+        code.function(&stub(call));
     }
+    for (function, body) in std::mem::take(&mut parts.bodies) {
+        let index = Layout::function(function.index);
+        let parameters = parts.types[function.ty as usize].params().len() as u32;
+        let rewritten = body::rewrite(layout, function, parameters, &body)?;
+        code.function(&rewritten.function);
+        hints.function_hints(index, rewritten.hints);
+        hasty |= rewritten.hasty;
+    }
+    code.function(&meter::refuel()).function(&grow(*pages.end()));
+    code.function(&helper(|code| {
+        code.i64_const(meter::FULL);
+        for index in parts.start.into_iter().chain([command]) {
+            code.call(Layout::function(index));
+        }
+        code.drop();
+    }));
+    code.function(&helper(|code| {
+        code.i32_const(1).global_set(layout.haste()).call(layout.entry());
+    }));
+    code.function(&helper(|code| {
+        // The parameter is whether all of a hasty function's sums are numbers.
+        ask(code.local_get(0).br_if(0), Call::StartAgain);
+        code.unreachable();
+    }));
+
     let mut exports = ExportSection::new();
     exports.export(MEMORY, ExportKind::Memory, 0).export(ENTRY, ExportKind::Func, layout.entry());
-    module.section(&globals).section(&exports).section(&elements(&parts)?);
+    if hasty {
+        exports.export(HASTY_ENTRY, ExportKind::Func, layout.hasty_entry());
+    }
+    module.section(&globals(&parts, layout)?).section(&exports).section(&elements(&parts)?);
     if let Some(count) = parts.data_count {
         module.section(&DataCountSection { count });
     }
 
-    let (mut code, mut hints) = (CodeSection::new(), BranchHints::new());
-    for &call in &parts.imports {
-        code.function(&stub(call));
-    }
-    for (function, body) in parts.bodies {
-        let index = Layout::function(function.index);
-        let parameters = parts.types[function.ty as usize].params().len() as u32;
-        let (function, unlikely) = body::rewrite(layout, function, parameters, &body)?;
-        code.function(&function);
-        hints.function_hints(index, unlikely);
-    }
-    code.function(&meter::refuel()).function(&grow(*pages.end()));
-    code.function(&entry(parts.start.into_iter().chain([command])));
     module.section(&hints).section(&code);
     if let Some(data) = parts.data {
         module.section(&RawSection { id: SectionId::Data.into(), data });
@@ -186,6 +231,31 @@ fn constant(expression: &wasmparser::ConstExpr) -> Result<ConstExpr, AdmitError>
     }
     let mut reader = expression.get_binary_reader();
     Ok(ConstExpr::raw(reader.read_bytes(reader.bytes_remaining() - 1)?.iter().copied()))
+}
+
+fn globals(parts: &Parts, layout: Layout) -> Result<GlobalSection, AdmitError> {
+    let mut globals = GlobalSection::new();
+    for global in &parts.globals {
+        let (val_type, mutable) = (value_type(&global.ty.content_type), global.ty.mutable);
+        let ty = GlobalType { val_type, mutable, shared: false };
+        globals.global(ty, &constant(&global.init_expr)?);
+    }
+    let variable = |val_type| GlobalType { val_type, mutable: true, shared: false };
+    globals.global(variable(I32), &ConstExpr::i32_const(0));
+    for val_type in SHELVES {
+        let zero = match val_type {
+            I32 => ConstExpr::i32_const(0),
+            I64 => ConstExpr::i64_const(0),
+            ValType::F32 => ConstExpr::f32_const(0.0.into()),
+            ValType::F64 => ConstExpr::f64_const(0.0.into()),
+            _ => ConstExpr::v128_const(0),
+        };
+        for _ in layout.shelf(val_type) {
+            globals.global(variable(val_type), &zero);
+        }
+    }
+    within("globals", globals.len() as usize, 1_000_000)?;
+    Ok(globals)
 }
 
 fn elements(parts: &Parts) -> Result<ElementSection, AdmitError> {
@@ -264,13 +334,10 @@ fn grow(limit_pages: u64) -> Function {
     function
 }
 
-fn entry(functions: impl Iterator<Item = u32>) -> Function {
+/// A function that declares no locals.
+fn helper(write: impl FnOnce(&mut InstructionSink)) -> Function {
     let mut function = Function::new([]);
-    let code = &mut function.instructions();
-    code.i64_const(meter::FULL);
-    for index in functions {
-        code.call(Layout::function(index));
-    }
-    code.drop().end();
+    write(&mut function.instructions());
+    function.instructions().end();
     function
 }

@@ -1,159 +1,178 @@
-//! Finds the float operations whose NaNs a program could tell apart.
+//! Writes the code that keeps a processor's own NaNs from showing.
 //!
-//! The sign and payload of a NaN that arithmetic makes depend on the processor. More arithmetic and
-//! comparisons are blind to them, so only a result that may reach something else needs to be made
-//! canonical. The program behaves exactly as if every result were. A NaN that is only loaded, moved
-//! and stored keeps its bits.
+//! Careful code tests each exposed result, and replaces a NaN by the canonical one. That halves the
+//! speed of a loop that stores many floats, and few runs ever meet a NaN. So a function with such a
+//! loop also has a hasty copy, which only adds the results up. The sums are audited before control
+//! leaves the function, and if one is a NaN, the host starts the run again with careful code alone.
 
-use std::collections::BTreeMap;
+use wasm_encoder::{BlockType, Ieee32, Ieee64, InstructionSink, ValType};
+use wasmparser::Operator::*;
 
-use wasmparser::Operator::{self, *};
+use super::{body::Step, exposure::Shape, loops::Round, weaver::Weaver};
 
-use super::body::Step;
+const NAN_32: u32 = 0x7fc0_0000;
+const NAN_64: u64 = 0x7ff8_0000_0000_0000;
 
-/// The type of a float operation's result.
-#[derive(Clone, Copy)]
-pub(super) enum Shape {
-    F32,
-    F64,
-    F32x4,
-    F64x2,
-}
-
-/// The widths of NaN whose bits matter to a use. Reading a vector at one width is blind to NaNs of
-/// that width only.
-type Seen = u8;
-const NARROW: Seen = 1;
-const WIDE: Seen = 2;
-const ALL: Seen = NARROW | WIDE;
-
-/// What an operation does with NaNs, and what it sees of its operands.
-enum Flow {
-    /// Makes NaNs of its own.
-    Computes(Shape, Seen),
-    /// Hands the bits of its operands on to its result.
-    Passes(Seen),
-    /// Makes a result that no NaN's bits affect.
-    Judges(Seen),
-}
-
-#[rustfmt::skip]
-fn flow(operator: &Operator) -> Option<Flow> {
-    use {Flow::*, Shape::*};
-    Some(match operator {
-        F32Add | F32Sub | F32Mul | F32Div | F32Min | F32Max => Computes(F32, WIDE),
-        F64Add | F64Sub | F64Mul | F64Div | F64Min | F64Max => Computes(F64, NARROW),
-        F32Sqrt | F32Ceil | F32Floor | F32Trunc | F32Nearest => Computes(F32, WIDE),
-        F64Sqrt | F64Ceil | F64Floor | F64Trunc | F64Nearest => Computes(F64, NARROW),
-        F32DemoteF64 => Computes(F32, NARROW),
-        F64PromoteF32 => Computes(F64, WIDE),
-        F32x4Add | F32x4Sub | F32x4Mul | F32x4Div | F32x4Min | F32x4Max => Computes(F32x4, WIDE),
-        F64x2Add | F64x2Sub | F64x2Mul | F64x2Div | F64x2Min | F64x2Max => Computes(F64x2, NARROW),
-        F32x4Sqrt | F32x4Ceil | F32x4Floor | F32x4Trunc | F32x4Nearest => Computes(F32x4, WIDE),
-        F64x2Sqrt | F64x2Ceil | F64x2Floor | F64x2Trunc | F64x2Nearest => Computes(F64x2, NARROW),
-        F32x4DemoteF64x2Zero => Computes(F32x4, NARROW),
-        F64x2PromoteLowF32x4 => Computes(F64x2, WIDE),
-
-        F32Neg | F32Abs | F32x4Neg | F32x4Abs | F32x4Splat | F32x4ExtractLane { .. } => Passes(WIDE),
-        F64Neg | F64Abs | F64x2Neg | F64x2Abs | F64x2Splat | F64x2ExtractLane { .. } => Passes(NARROW),
-        F32x4PMin | F32x4PMax | F32x4ReplaceLane { .. } => Passes(WIDE),
-        F64x2PMin | F64x2PMax | F64x2ReplaceLane { .. } => Passes(NARROW),
-        Select | TypedSelect { .. } => Passes(0),
-
-        F32Eq | F32Ne | F32Lt | F32Gt | F32Le | F32Ge
-        | F32x4Eq | F32x4Ne | F32x4Lt | F32x4Gt | F32x4Le | F32x4Ge => Judges(WIDE),
-        F64Eq | F64Ne | F64Lt | F64Gt | F64Le | F64Ge
-        | F64x2Eq | F64x2Ne | F64x2Lt | F64x2Gt | F64x2Le | F64x2Ge => Judges(NARROW),
-        I32TruncSatF32S | I32TruncSatF32U | I64TruncSatF32S | I64TruncSatF32U
-        | I32x4TruncSatF32x4S | I32x4TruncSatF32x4U => Judges(WIDE),
-        I32TruncSatF64S | I32TruncSatF64U | I64TruncSatF64S | I64TruncSatF64U
-        | I32x4TruncSatF64x2SZero | I32x4TruncSatF64x2UZero => Judges(NARROW),
-        _ => return None,
-    })
-}
-
-/// For each step, the shape of its result if that must be made canonical.
-pub(super) fn exposed(steps: &[Step], locals: u32) -> Vec<Option<Shape>> {
-    let mut graph = Graph { seen: vec![0; steps.len() + locals as usize], ..Graph::default() };
-    let local = |index: u32| steps.len() + index as usize;
-    // What straight-line code has put in each local. Only a value that is still there when the
-    // code may branch can reach the local's other readers, which keeps reused temporaries apart.
-    let (mut held, mut unpublished) = (BTreeMap::new(), BTreeMap::new());
-    for (node, Step { operator, height, .. }) in steps.iter().enumerate() {
-        let top = height.saturating_sub(1);
-        match (operator, flow(operator)) {
-            (_, Some(Flow::Computes(_, seen))) => graph.consume(top, seen, None).push((top, node)),
-            (_, Some(Flow::Passes(seen))) => graph.consume(top, seen, Some(node)).push((top, node)),
-            (_, Some(Flow::Judges(seen))) => _ = graph.consume(top, seen, None),
-            (&LocalGet { local_index }, _) => {
-                graph.stack.push((top, *held.get(&local_index).unwrap_or(&local(local_index))));
-            }
-            (&(LocalSet { local_index } | LocalTee { local_index }), _) => {
-                if matches!(operator, LocalTee { .. }) {
-                    graph.consume(top, 0, Some(node)).push((top, node));
-                } else {
-                    graph.consume(*height, 0, Some(node));
-                }
-                held.insert(local_index, node);
-                unpublished.insert(local_index, node);
-            }
-            (Loop { .. } | If { .. } | Else | End | Br { .. } | BrIf { .. } | BrTable { .. }, _) => {
-                graph.consume(0, ALL, None);
-                let published = std::mem::take(&mut unpublished).into_iter();
-                graph.edges.extend(published.map(|(index, node)| (local(index), node)));
-                if matches!(operator, Loop { .. } | Else | End) {
-                    held.clear();
-                }
-            }
-            (Call { .. } | CallIndirect { .. } | Return | Unreachable, _) => {
-                graph.consume(0, ALL, None);
-            }
-            // Anything else has at most one result, so its operands began at `top` or above.
-            _ => _ = graph.consume(top, ALL, None),
+impl Shape {
+    fn ty(self) -> ValType {
+        match self {
+            Self::F32 => ValType::F32,
+            Self::F64 => ValType::F64,
+            Self::F32x4 | Self::F64x2 => ValType::V128,
         }
     }
-    let seen = graph.spread();
-    let verdict = |(step, seen): (&Step, Seen)| match flow(&step.operator)? {
-        Flow::Computes(shape @ (Shape::F32 | Shape::F32x4), ..) if seen & NARROW != 0 => Some(shape),
-        Flow::Computes(shape @ (Shape::F64 | Shape::F64x2), ..) if seen & WIDE != 0 => Some(shape),
-        _ => None,
-    };
-    steps.iter().zip(seen).map(verdict).collect()
+
+    fn add(self, code: &mut InstructionSink) {
+        match self {
+            Self::F32 => code.f32_add(),
+            Self::F64 => code.f64_add(),
+            Self::F32x4 => code.f32x4_add(),
+            Self::F64x2 => code.f64x2_add(),
+        };
+    }
+
+    /// Pushes a value whose lanes all have the bits `narrow` or `wide`.
+    fn constant(self, code: &mut InstructionSink, narrow: u32, wide: u64) {
+        let twice = |half: u64| (u128::from(half) << 64 | u128::from(half)) as i128;
+        match self {
+            Self::F32 => code.f32_const(Ieee32::new(narrow)),
+            Self::F64 => code.f64_const(Ieee64::new(wide)),
+            Self::F32x4 => code.v128_const(twice(u64::from(narrow) << 32 | u64::from(narrow))),
+            Self::F64x2 => code.v128_const(twice(wide)),
+        };
+    }
+
+    /// Pushes whether `local` is a number, or a mask of the lanes that are.
+    fn numbers(self, code: &mut InstructionSink, local: u32) {
+        code.local_get(local).local_get(local);
+        // On x86, `>=` is one jump where `==` is two.
+        match self {
+            Self::F32 => code.f32_ge(),
+            Self::F64 => code.f64_ge(),
+            Self::F32x4 => code.f32x4_eq(),
+            Self::F64x2 => code.f64x2_eq(),
+        };
+    }
 }
 
-/// Where bits flow. There is a node for each step's result, and after those one for each local.
+/// The state of writing a hasty copy. It has no sums while careful code is written.
 #[derive(Default)]
-struct Graph {
-    seen: Vec<Seen>,
-    /// Each pair is a node, and a node whose bits it may hold.
-    edges: Vec<(usize, usize)>,
-    /// The operands that may hold a computed NaN, each with its position and its node.
-    stack: Vec<(u32, usize)>,
+pub(super) struct Haste {
+    /// Two locals for each shape, used in turn so that one addition need not wait for the last.
+    sums: Vec<(Shape, [u32; 2])>,
+    /// Whether a sum may have changed since the last audit, on some path to here.
+    pending: bool,
+    /// For each open construct, whether that may hold on a path to its `else` or `end`.
+    open: Vec<bool>,
 }
 
-impl Graph {
-    /// Pops the operands from the position `first` up, and returns the rest.
-    fn consume(&mut self, first: u32, seen: Seen, into: Option<usize>) -> &mut Vec<(u32, usize)> {
-        while let Some((_, node)) = self.stack.pop_if(|(position, _)| *position >= first) {
-            self.seen[node] |= seen;
-            self.edges.extend(into.map(|into| (into, node)));
-        }
-        &mut self.stack
+impl Haste {
+    /// Notes that any path through the innermost construct may lead here.
+    pub(super) fn join(&mut self) {
+        self.pending = self.open.last() == Some(&true);
     }
+}
 
-    /// What is seen of a node is seen of all that flows into it.
-    fn spread(mut self) -> Vec<Seen> {
-        self.edges.sort_unstable();
-        let mut pending: Vec<_> = (0..self.seen.len()).collect();
-        while let Some(node) = pending.pop() {
-            let first = self.edges.partition_point(|edge| edge.0 < node);
-            for &(_, source) in self.edges[first..].iter().take_while(|edge| edge.0 == node) {
-                if self.seen[node] & !self.seen[source] != 0 {
-                    self.seen[source] |= self.seen[node];
-                    pending.push(source);
-                }
+impl Weaver<'_> {
+    /// Writes the hasty copy of a function whose results have the type `results`.
+    pub(super) fn weave_hastily(&mut self, steps: &[Step], loops: &[Round], results: BlockType) {
+        for shape in steps.iter().filter_map(|step| step.exposed) {
+            if self.haste.sums.iter().all(|&(known, _)| known != shape) {
+                let locals = [(); 2].map(|()| self.add_local(shape.ty()));
+                self.haste.sums.push((shape, locals));
             }
         }
-        self.seen
+        self.sink().block(results);
+        self.weave(steps, loops);
+        self.sink().end();
+        self.haste.pending = true;
+        self.settle();
+        self.haste = Haste::default();
+    }
+
+    pub(super) fn open_loop(&mut self, round: &Round) {
+        if round.exposes {
+            self.touch();
+        } else {
+            self.settle();
+        }
+        self.haste.open.push(self.haste.pending);
+    }
+
+    pub(super) fn before(&mut self, step: &Step) {
+        let Haste { pending, open, .. } = &mut self.haste;
+        match step.operator {
+            Block { .. } | If { .. } => open.push(*pending),
+            Else => self.haste.join(),
+            End => *pending = open.pop() == Some(true),
+            Call { .. } | CallIndirect { .. } | Return | Unreachable => self.settle(),
+            _ => {}
+        }
+    }
+
+    fn touch(&mut self) {
+        self.haste.pending = true;
+        self.haste.open.iter_mut().rev().take_while(|open| !**open).for_each(|open| *open = true);
+    }
+
+    /// Ends the attempt if a sum is a NaN.
+    fn settle(&mut self) {
+        if self.tally() {
+            let audit = self.layout.audit();
+            let mut code = self.branch(true, BlockType::Empty);
+            code.else_().i32_const(0).call(audit).unreachable().end();
+            self.empty_sums();
+        }
+        self.haste.pending = false;
+    }
+
+    /// Pushes whether all sums are numbers, or returns false where they are known to be empty.
+    pub(super) fn tally(&mut self) -> bool {
+        let sums = if self.haste.pending { &self.haste.sums[..] } else { &[] };
+        let code = &mut InstructionSink::new(&mut self.code);
+        for (index, &(shape, [first, second])) in sums.iter().enumerate() {
+            shape.add(code.local_get(first).local_get(second));
+            shape.numbers(code.local_set(first), first);
+            if shape.ty() == ValType::V128 {
+                code.i32x4_all_true();
+            }
+            if index > 0 {
+                code.i32_and();
+            }
+        }
+        !sums.is_empty()
+    }
+
+    /// Being constants again, they need not be kept across a call.
+    pub(super) fn empty_sums(&mut self) {
+        let code = &mut InstructionSink::new(&mut self.code);
+        for &(shape, [first, second]) in &self.haste.sums {
+            shape.constant(code, 0, 0);
+            code.local_tee(first).local_set(second);
+        }
+    }
+
+    /// Deals with the exposed result on top of the stack.
+    pub(super) fn expose(&mut self, shape: Shape) {
+        let value = self.scratch(shape.ty());
+        if let Some((_, sums)) = self.haste.sums.iter_mut().find(|(known, _)| *known == shape) {
+            sums.reverse();
+            let sum = sums[0];
+            let code = &mut self.sink();
+            shape.add(code.local_tee(value).local_get(sum).local_get(value));
+            code.local_set(sum);
+            self.touch();
+        } else if shape.ty() == ValType::V128 {
+            let code = &mut self.sink();
+            shape.constant(code.local_tee(value), NAN_32, NAN_64);
+            shape.numbers(code, value);
+            code.v128_bitselect();
+        } else {
+            // Behind a branch, what waits for the value does not wait for the test.
+            shape.numbers(self.sink().local_set(value), value);
+            let code = &mut self.branch(true, BlockType::Result(shape.ty()));
+            shape.constant(code.local_get(value).else_(), NAN_32, NAN_64);
+            code.end();
+        }
     }
 }
