@@ -1,13 +1,17 @@
-//! Everything that the command prints. Kernels, peers and drivers all put text here, and none of
-//! it reaches a terminal as an escape sequence.
+//! Everything that the command prints. Kernels, programs, peers and drivers all put text here, and
+//! none of it reaches a terminal as an escape sequence.
 
 use std::{
     fmt::Display,
-    io::{self, Write},
-    sync::LazyLock,
+    io::{self, IsTerminal, Write},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use pitchin_client::files::Screen;
 use pitchin_core::link::Link;
 use qrcode::{QrCode, render::unicode::Dense1x2};
 use serde::Serialize;
@@ -15,8 +19,17 @@ use serde::Serialize;
 /// The bars on standard error, which are drawn only if it is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+/// Whether a program's output has left standard output in the middle of a line.
+static MID_LINE: AtomicBool = AtomicBool::new(false);
+
 fn harmless(text: impl Display) -> String {
-    text.to_string().replace(|each: char| each.is_control() && each != '\n', "\u{fffd}")
+    text.to_string()
+        .replace(|each: char| each.is_control() && !matches!(each, '\n' | '\t'), "\u{fffd}")
+}
+
+/// A program's output as harmless text.
+pub(crate) fn readable(bytes: &[u8]) -> String {
+    harmless(String::from_utf8_lossy(bytes).replace("\r\n", "\n"))
 }
 
 /// A line on standard error: progress, a notice or an error.
@@ -30,11 +43,50 @@ pub(crate) fn notice(text: impl Display) {
 
 /// A line on standard output: what the command was asked for. A closed pipe is no error.
 pub(crate) fn print(text: impl Display) {
-    BARS.suspend(|| _ = writeln!(io::stdout(), "{}", harmless(text)));
+    let start = if MID_LINE.swap(false, Ordering::Relaxed) { "\n" } else { "" };
+    BARS.suspend(|| _ = writeln!(io::stdout(), "{start}{}", harmless(text)));
 }
 
 pub(crate) fn print_json(value: &impl Serialize) {
     print(serde_json::to_string(value).expect("what is printed has only strings for keys"));
+}
+
+/// Passes on what the runs of a program write. Only a pipe or a file gets the very bytes.
+#[derive(Default)]
+pub(crate) struct Terminal {
+    stdout: Vec<u8>,
+}
+
+impl Screen for Terminal {
+    fn stdout(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stdout.extend(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let (mut bytes, mut out) = (std::mem::take(&mut self.stdout), io::stdout().lock());
+        let Some(&last) = bytes.last() else { return Ok(()) };
+        MID_LINE.store(last != b'\n', Ordering::Relaxed);
+        if out.is_terminal() {
+            bytes = readable(&bytes).into();
+            // A bar would be drawn over a line that has no end yet.
+            if last != b'\n' {
+                _ = BARS.clear();
+                BARS.set_draw_target(ProgressDrawTarget::hidden());
+            }
+        }
+        BARS.suspend(|| out.write_all(&bytes).and_then(|()| out.flush()))
+    }
+
+    fn stderr(&mut self, bytes: &[u8]) {
+        let text = readable(bytes);
+        let text = text.strip_suffix('\n').unwrap_or(&text);
+        BARS.suspend(|| _ = io::stderr().write_all(format!("{text}\n").as_bytes()));
+    }
+
+    fn report(&mut self, line: &str) {
+        say(line);
+    }
 }
 
 /// Rows of cells, in aligned columns.

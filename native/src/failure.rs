@@ -1,7 +1,8 @@
 //! How a command fails, and with which exit status.
 
-use std::{fmt::Display, process::ExitCode};
+use std::{fmt::Display, io, process::ExitCode};
 
+use pitchin_client::{data::Problem, request::RequestError};
 use pitchin_core::wire::{Cause, Refusal};
 
 use crate::console;
@@ -14,6 +15,8 @@ pub(crate) enum Failure {
     Job(String),
     /// The user stopped the command.
     Stopped,
+    /// Whoever read standard output has had enough, as `head` does.
+    Unheard,
 }
 
 impl Failure {
@@ -31,6 +34,7 @@ impl Failure {
             Self::Input(message) => (2, message),
             // What a shell reports for a command that Ctrl-C ended.
             Self::Stopped => return ExitCode::from(130),
+            Self::Unheard => return ExitCode::SUCCESS,
         };
         console::say(format_args!("error: {message}"));
         ExitCode::from(status)
@@ -51,11 +55,20 @@ impl From<pitchin_net::Error> for Failure {
 
 impl From<pitchin_client::Error> for Failure {
     fn from(error: pitchin_client::Error) -> Self {
-        use pitchin_client::Error::{Broker, Cancelled, Data, Failed};
+        use pitchin_client::Error::{Broker, Input, Output};
         match error {
             Broker(error) => error.into(),
-            Data(_) => Self::input(error),
-            Failed(_) | Cancelled => Self::job(error),
+            Input(error) => Self::input(error),
+            Output(error) => match &error.problem {
+                Problem::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Self::Unheard,
+                _ => Self::job(error),
+            },
         }
+    }
+}
+
+impl From<RequestError> for Failure {
+    fn from(error: RequestError) -> Self {
+        Self::input(error)
     }
 }

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::{
-    args::{Cli, Command, JobCommand},
+    args::{Cli, Command},
     failure::Failure,
 };
 
@@ -20,14 +20,12 @@ fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse();
     let outcome = match command {
         Command::Child(role) => child::main(role),
-        Command::Run(args) => until_stopped(commands::run(args, json)),
+        Command::Run(args) => until_stopped(commands::run(*args, json)),
         Command::Serve(args) => until_stopped(commands::serve(args, json)),
         Command::Work(args) => until_stopped(commands::work(args, json)),
-        Command::Check(args) => until_stopped(commands::check(args, json)),
+        Command::Check(args) => until_stopped(commands::check(*args, json)),
         Command::Devices => until_stopped(commands::devices(json)),
-        Command::Job(JobCommand::Cancel { id, broker }) => {
-            until_stopped(commands::cancel(id, broker, json))
-        }
+        Command::Job(args) => until_stopped(commands::job(args, json)),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -1,11 +1,20 @@
 //! The submitter: packs data, submits a job and collects its results.
 //!
-//! [`data`] turns files into the bytes of buffers and back, [`files`] makes a job of a kernel and
-//! the names of its files, and a [`Client`] sees a job through a broker.
+//! A [`request`] makes a job of what a user states, and a [`Client`] sees it through a broker.
+//! [`data`] turns files into the bytes of buffers and back, [`Labels`] name the items, and
+//! [`results`] takes outputs apart. Only `files` touches the file system.
 
+mod client;
 pub mod data;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod files;
-mod submit;
+mod labels;
+pub mod request;
+pub mod results;
+mod transfer;
 
-pub use crate::submit::{Client, Error, Event, Job, Tensors};
+pub use crate::{
+    client::{Client, Error, Event, Job},
+    labels::{Label, Labels},
+    transfer::{Inputs, Outputs},
+};

@@ -39,8 +39,9 @@ pub(crate) async fn devices(json: bool) -> Result<(), Failure> {
 }
 
 fn describe(Row { profile, reason, software, .. }: &Row<'_>) -> String {
-    let Profile { name, kind, vendor, backend, features, limits, memory_bytes, ops_per_second } =
-        profile;
+    let Profile {
+        name, kind, vendor, backend, features, limits, memory_bytes, ops_per_second, ..
+    } = profile;
     let what = if *software { "software GPU".into() } else { kind.to_string() };
     let when = if *software { "; only for --device gpu" } else { "" };
     let maker = if vendor == "unknown" { String::new() } else { format!(" by {vendor}") };

@@ -1,213 +1,258 @@
 //! `pitchin run`
 
-use std::time::{Duration, Instant};
+use std::rc::Rc;
 
-use futures::future;
-use pitchin_broker::{Durability, Options, Server};
-use pitchin_client::{Client, Event, Job, files::Files};
-use pitchin_core::{
-    id::{JobId, WorkerId},
-    job::{Phase, Status, Summary},
-    link::Link,
+use clap::ValueEnum;
+use pitchin_client::{
+    Client, Error, Event,
+    files::{Collector, Disk, JobFile, Placement},
+    request::{Named, Prepared, RequestError, Tool},
 };
-use pitchin_worker::Config;
+use pitchin_core::{id::JobId, link::Link};
 use serde_json::json;
-use tokio::sync::mpsc;
 
-use super::serve;
-use crate::{
-    args::{self, Hardware},
-    child::admit::Admitter,
-    console::{self, Progress, Unit},
-    failure::Failure,
-    hardware,
+use super::{
+    load, local,
+    pipe::Pipe,
+    progress::{Display, Report},
 };
+use crate::{
+    args::{self, Devices, Hardware},
+    child::admit::Admitter,
+    console::{self, Terminal},
+    failure::Failure,
+};
+
+/// Where a job runs.
+enum Venue {
+    Pool(Link),
+    Here { hardware: Hardware, share: bool },
+}
+
+/// A connection to a broker, and the progress bar for what goes over it.
+struct Session {
+    client: Client,
+    display: Display,
+    /// Whether the broker outlives this process.
+    is_pool: bool,
+}
 
 pub(crate) async fn run(args: args::Run, json: bool) -> Result<(), Failure> {
-    let (started, admitter) = (Instant::now(), Admitter::default());
-    let (request, program, kernel) = super::admit(args.job, &admitter).await?;
-    let (job, mut files) = request.prepare(program, &kernel).map_err(Failure::input)?;
-    if request.outputs.is_empty() {
+    let (mut report, admitter) = (Report::start(), Admitter::default());
+    let args::Run { job, broker, share, device, cores } = args;
+    let JobFile { request, placement } = load::read(job)?;
+    let json = json || placement.json;
+    let venue = match venue(broker, share, (device, cores), placement)? {
+        Venue::Here { .. } if request.detach => {
+            return Err(RequestError::Needs(
+                "--detach",
+                "a broker to leave the job with: --broker LINK",
+            )
+            .into());
+        }
+        venue => venue,
+    };
+    let (tool, mut pipe) = (load::tool(&request)?, None);
+    let prepared = match (&tool, &request.each) {
+        (Some(tool), Some(each)) => tool.each(each)?,
+        (Some(tool), None) if request.detach => tool.lines(&Pipe::open().rest().await?, 0)?,
+        // The job of no lines never runs. It shows what is wrong before any input is waited for.
+        (Some(tool), None) => tool.lines(&[], 0).inspect(|_| pipe = Some((tool, Pipe::open())))?,
+        (None, _) => {
+            let (passes, kernels) = load::kernels(&request, &admitter).await?;
+            request.plan(&passes, &kernels, Rc::new(Disk))?
+        }
+    };
+    let wanted = load::wanted(&request, &prepared);
+    if let (Venue::Pool(link), true) = (&venue, request.detach) {
+        wanted.check(&prepared.labels)?;
+        return Session::open(link.clone()).await?.detach(prepared, json).await;
+    }
+    let mut collector = Collector::new(wanted, prepared.labels.clone(), Terminal::default())?;
+    if request.outputs.is_empty() && tool.is_none() {
         console::notice("no --out is given, so the job's results will not be kept");
     }
-    let (status, summary) = match args.broker {
-        Some(link) => {
-            drop(admitter);
-            run_on_pool(link, &job, &mut files).await?
-        }
-        None => run_here(args.hardware, args.share, admitter, &job, &mut files).await?,
-    };
-    files.persist().map_err(Failure::job)?;
-    conclude(&status, &summary, started.elapsed(), json);
-    Ok(())
-}
 
-async fn run_on_pool(
-    link: Link,
-    job: &Job,
-    files: &mut Files,
-) -> Result<(Status, Summary), Failure> {
-    let mut client = Client::connect(link).await?;
-    // A job may be running before the broker has acknowledged it.
-    let (mut farewell, mut display) = (Farewell(Some(job.id)), Display::new());
-    let outcome = client
-        .run(job, files, |event| {
-            if matches!(event, Event::Downloading { .. }) {
-                farewell.0 = None;
+    let submit = async |mut session: Session| {
+        let job = match pipe {
+            Some((tool, pipe)) => {
+                session.stream(tool, pipe, &mut collector, &mut report).await.map(|()| None)
             }
-            display.show(event);
-        })
-        .await;
-    farewell.0 = None;
-    Ok(outcome?)
+            None => session.run(prepared, true, &mut collector, &mut report).await.map(Some),
+        };
+        let job = job?;
+        report.missing = collector.finish().map_err(Failure::job)?;
+        // A run that asked for the wrong file can be put right without computing again.
+        if let Some(job) = job.filter(|_| report.missing == 0) {
+            session.collected(job).await;
+        }
+        Ok(())
+    };
+    match venue {
+        Venue::Pool(link) => {
+            drop(admitter);
+            submit(Session::open(link).await?).await?;
+        }
+        Venue::Here { hardware, share } => {
+            let here =
+                async |client, display| submit(Session { client, display, is_pool: false }).await;
+            local::with_pool(hardware, share, admitter, here).await?;
+        }
+    }
+    let name = request.each.as_ref().map_or("line", |each| &each.name);
+    report.retry = request.failures.as_ref().map(|file| format!("--each {name}=@{file}"));
+    report.conclude(json)
 }
 
-/// Says how to cancel a job, if the run is dropped while the pool has it.
-struct Farewell(Option<JobId>);
+/// Where the flags say to run or, as far as they do not, the job file.
+fn venue(
+    broker: Option<Link>,
+    share: bool,
+    (device, cores): (Option<Devices>, Option<u16>),
+    file: Placement,
+) -> Result<Venue, Failure> {
+    fn parsed<T: ToString, U>(
+        key: Option<Named<T>>,
+        parse: impl Fn(&str) -> Result<U, &'static str>,
+    ) -> Result<Option<U>, RequestError> {
+        let parse = |Named { name, value, place }: Named<T>| {
+            let invalid = |why| RequestError::Key(format!("`{name}` is not valid: {why}"));
+            parse(&value.to_string()).map_err(|why| place.blame(invalid(why)))
+        };
+        key.map(parse).transpose()
+    }
+    let devices = |text: &str| Devices::from_str(text, true).or(Err("it takes auto, gpu or cpu"));
+    let device = device.or(parsed(file.device, devices)?).unwrap_or_default();
+    let hardware = Hardware { device, cores: cores.or(parsed(file.cores, args::cores)?) };
+    match (broker, file.broker) {
+        (None, Some(_)) if file.share => {
+            Err(Failure::input("a job has a `broker` or `share`, and not both"))
+        }
+        (Some(link), _) => Ok(Venue::Pool(link)),
+        (None, Some(link)) if !share => Ok(Venue::Pool(link)),
+        _ => Ok(Venue::Here { hardware, share: share || file.share }),
+    }
+}
+
+impl Session {
+    async fn open(link: Link) -> Result<Self, Failure> {
+        Ok(Self {
+            client: Client::connect(link).await?,
+            display: Display::new(None),
+            is_pool: true,
+        })
+    }
+
+    /// Takes the id of the same job, if the pool has that, and says whether it does.
+    async fn resume(
+        &mut self,
+        Prepared { job, inputs, .. }: &mut Prepared,
+    ) -> Result<bool, Failure> {
+        let found = self.client.find(job, inputs, |event| self.display.show(event)).await?;
+        if let Some(id) = found {
+            console::notice(format_args!(
+                "resuming job {id}, which has the same program, inputs and settings"
+            ));
+            job.id = id;
+        }
+        Ok(found.is_some())
+    }
+
+    async fn detach(mut self, mut prepared: Prepared, json: bool) -> Result<(), Failure> {
+        if !self.resume(&mut prepared).await? {
+            let Prepared { job, inputs, .. } = &mut prepared;
+            self.client.submit(job, inputs, |event| self.display.show(event)).await?;
+        }
+        drop(self);
+        let job = prepared.job.id.to_string();
+        prepared.job.plan.notices.iter().for_each(console::notice);
+        if json {
+            console::print_json(&json!({ "job": job }));
+        } else {
+            console::print(&job);
+            console::say(format_args!(
+                "To collect it: pitchin job results {job} --out NAME=FILE --broker LINK"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Sees one job to its end.
+    async fn run(
+        &mut self,
+        mut prepared: Prepared,
+        may_resume: bool,
+        collector: &mut Collector<Terminal>,
+        report: &mut Report,
+    ) -> Result<JobId, Failure> {
+        let may_resume = may_resume && self.is_pool;
+        let is_resumed = may_resume && self.resume(&mut prepared).await?;
+        let Prepared { job, mut inputs, .. } = prepared;
+        // A job may be running before the broker has acknowledged it.
+        let mut farewell = Farewell { job: self.is_pool.then_some(job.id), may_resume };
+        let observe = |event: Event<'_>| self.display.show(event);
+        let ended = match is_resumed {
+            true => self.client.follow(job.id, &job.plan, collector, observe).await,
+            false => self.client.run(&job, &mut inputs, collector, observe).await,
+        };
+        // Only where an output could not be written is the job worth coming back to.
+        farewell.job.take_if(|_| !matches!(ended, Err(Error::Output(_))));
+        let ended = ended.map_err(Failure::from);
+        if let Some(job) = farewell.job.take_if(|_| matches!(ended, Err(Failure::Unheard))) {
+            self.client.cancel(job).await?;
+        }
+        report.add(&job.plan, &ended?, |item| collector.describe(item))?;
+        Ok(job.id)
+    }
+
+    /// Runs the lines that have come, again and again, so that output need not wait for the last.
+    async fn stream(
+        &mut self,
+        tool: &Tool<'_>,
+        mut pipe: Pipe,
+        collector: &mut Collector<Terminal>,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let mut before = 0;
+        loop {
+            let lines = pipe.batch().await?;
+            if lines.is_empty() {
+                if before == 0 {
+                    console::notice(
+                        "standard input had no lines, so the program never ran; see --each",
+                    );
+                }
+                return Ok(());
+            }
+            let prepared = tool.lines(&lines, before)?;
+            collector.advance(prepared.labels.clone());
+            let job = self.run(prepared, false, collector, report).await?;
+            self.collected(job).await;
+            before += lines.len() as u64;
+        }
+    }
+
+    async fn collected(&mut self, job: JobId) {
+        // The results are safe either way. At worst, the same command fetches them again.
+        if self.is_pool {
+            _ = self.client.collected(job).await;
+        }
+    }
+}
+
+/// Says what becomes of a job, if the run is dropped while the pool has it.
+struct Farewell {
+    job: Option<JobId>,
+    may_resume: bool,
+}
 
 impl Drop for Farewell {
     fn drop(&mut self) {
-        if let Some(job) = self.0 {
+        if let Some(job) = self.job {
+            let resume = if self.may_resume { ", and the same command resumes it" } else { "" };
             console::say(format_args!(
-                "\nThe pool keeps the job. To end it: pitchin job cancel {job} --broker LINK"
+                "\nThe pool keeps the job{resume}. To end it: pitchin job cancel {job} --broker LINK"
             ));
         }
     }
-}
-
-/// Runs a job with a broker and a worker of its own, which last as long as it does.
-async fn run_here(
-    choice: Hardware,
-    share: bool,
-    admitter: Admitter,
-    job: &Job,
-    files: &mut Files,
-) -> Result<(Status, Summary), Failure> {
-    let folder = tempfile::tempdir()
-        .map_err(|error| Failure::job(format!("cannot make a scratch folder: {error}")))?;
-    let options = serve::options(serve::address(share, 0), folder.path().into(), admitter);
-    let server = Server::bind(Options { durability: Durability::Scratch, ..options })
-        .await
-        .map_err(Failure::job)?;
-    let link = server.local_admin();
-    let devices = match hardware::open(choice, hardware::memory_bytes() / 2).await {
-        Err(Failure::Job(reason)) if share => {
-            console::notice(reason);
-            Vec::new()
-        }
-        devices => devices?,
-    };
-    if share {
-        console::invite(&server.invite());
-    }
-
-    let work = async {
-        if devices.is_empty() {
-            return future::pending().await;
-        }
-        let config = Config {
-            id: WorkerId(pitchin_net::random()),
-            name: hardware::host_name(),
-            intensity: 100,
-        };
-        pitchin_worker::work(link.clone(), config, devices, drop).await
-    };
-    // With nobody else to wait for, a job that no device here can take is over.
-    let (give_up, mut hopeless) = mpsc::unbounded_channel();
-    let mut display = Display::new();
-    let observe = |event: Event<'_>| match event {
-        Event::Status(Status { phase: Phase::Waiting { reasons }, notices, .. }) if !share => {
-            display.notices(notices);
-            if !reasons.is_empty() {
-                _ = give_up.send(reasons.join("\n  "));
-            }
-        }
-        event => display.show(event),
-    };
-    let submit = async { Client::connect(link.clone()).await?.run(job, files, observe).await };
-    tokio::select! {
-        outcome = submit => Ok(outcome?),
-        Some(reasons) = hopeless.recv() => Err(Failure::Job(format!("no device here can run the job:\n  {reasons}"))),
-        Err(error) = work => Err(error.into()),
-        Err(error) = server.run() => Err(Failure::job(error)),
-    }
-}
-
-/// The progress bar, and each notice once.
-struct Display {
-    progress: Progress,
-    notices: usize,
-    hindrance: String,
-}
-
-impl Display {
-    fn new() -> Self {
-        Self { progress: Progress::new(), notices: 0, hindrance: String::new() }
-    }
-
-    fn show(&mut self, event: Event<'_>) {
-        match event {
-            Event::Uploading { bytes, total } => {
-                self.progress.show("uploading", Unit::Bytes, bytes, total, "")
-            }
-            Event::Downloading { bytes, total } => {
-                self.progress.show("downloading", Unit::Bytes, bytes, total, "")
-            }
-            Event::Reconnecting(reason) => self.hindered(format!("{reason}; trying again")),
-            Event::Status(Status { items, done, notices, phase, .. }) => {
-                self.notices(notices);
-                let (devices, hindrance) = match phase {
-                    Phase::Waiting { reasons } if reasons.is_empty() => {
-                        (0, "waiting for a worker to connect".into())
-                    }
-                    Phase::Waiting { reasons } => (
-                        0,
-                        format!(
-                            "waiting for a device that can run the job:\n  {}",
-                            reasons.join("\n  ")
-                        ),
-                    ),
-                    Phase::Running { devices } => (*devices, String::new()),
-                    Phase::Ended(_) => return,
-                };
-                self.hindered(hindrance);
-                let remark = format!("on {}", console::counted(devices as u64, "device"));
-                self.progress.show("computing", Unit::Items, *done, *items, &remark);
-            }
-        }
-    }
-
-    fn notices(&mut self, notices: &[String]) {
-        notices.iter().skip(self.notices).for_each(console::notice);
-        self.notices = self.notices.max(notices.len());
-    }
-
-    fn hindered(&mut self, hindrance: String) {
-        if hindrance != self.hindrance && !hindrance.is_empty() {
-            console::notice(&hindrance);
-        }
-        self.hindrance = hindrance;
-    }
-}
-
-fn conclude(
-    Status { job, items, .. }: &Status,
-    Summary { tasks, workers }: &Summary,
-    elapsed: Duration,
-    json: bool,
-) {
-    let seconds = elapsed.as_secs_f64();
-    if json {
-        let job = job.to_string();
-        console::print_json(
-            &json!({ "job": job, "items": items, "tasks": tasks, "seconds": seconds, "workers": workers }),
-        );
-        return;
-    }
-    let (items, tasks) = (console::counted(*items, "item"), console::counted(*tasks, "task"));
-    console::say(format_args!("done in {seconds:.1} s: {items} in {tasks}"));
-    let parts = workers.iter().map(|part| {
-        [format!("  {}", part.name), part.device.clone(), console::counted(part.items, "item")]
-    });
-    console::table(parts).lines().for_each(console::say);
 }

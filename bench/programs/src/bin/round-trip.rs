@@ -5,27 +5,17 @@ use std::{env, fs, time::Instant};
 
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
-use pitchin_client::{Client, Job, Tensors, data::DataError};
-use pitchin_core::{
-    JobSpec, Plan, Program, blob::Slice, id::JobId, job::BufferSpec, limits::DEFAULT_TIMEOUT,
-};
+use pitchin_client::{Client, Inputs, Job, data::DataError};
+use pitchin_core::{JobSpec, Program, blob::Slice, spec::BufferSpec};
 use pitchin_kernel::Kernel;
 
 const ELEMENTS: u32 = 64;
 
-struct Memory {
-    input: Bytes,
-    output: Vec<u8>,
-}
+struct Memory(Bytes);
 
-impl Tensors for Memory {
+impl Inputs for Memory {
     fn read(&mut self, _: &Slice) -> Result<Bytes, DataError> {
-        Ok(self.input.clone())
-    }
-
-    fn write(&mut self, _: &Slice, bytes: &[u8]) -> Result<(), DataError> {
-        self.output.extend(bytes);
-        Ok(())
+        Ok(self.0.clone())
     }
 }
 
@@ -37,27 +27,20 @@ async fn main() -> Result<()> {
     };
     let program = Program { source: fs::read_to_string(kernel)?, ..Program::default() };
     let kernel = Kernel::admit(&program)?;
-    let xs = BufferSpec { shape: Some(vec![ELEMENTS.into()]), input: true, output: false };
-    let buffers =
-        [("xs".into(), xs), ("ys".into(), BufferSpec { output: true, ..BufferSpec::default() })]
-            .into();
-    let spec = JobSpec { program, grid: None, buffers, task_size: None, timeout: DEFAULT_TIMEOUT };
+    let kernels = [kernel.reflection().clone()];
+    let xs = BufferSpec { shape: Some(vec![ELEMENTS.into()]), input: true, ..Default::default() };
+    let ys = BufferSpec { output: true, ..Default::default() };
+    let spec = JobSpec::dispatch(program, None, [("xs".into(), xs), ("ys".into(), ys)].into());
 
     let (mut client, mut times) = (Client::connect(link.parse()?).await?, Vec::new());
     for first in 0..jobs.parse()? {
         let xs = first..first + ELEMENTS;
-        let mut memory =
-            Memory { input: xs.clone().flat_map(u32::to_le_bytes).collect(), output: Vec::new() };
-        let start = Instant::now();
-        let job = Job {
-            id: JobId(pitchin_net::random()),
-            plan: Plan::new(&spec, kernel.reflection())?,
-            spec: spec.clone(),
-        };
-        client.run(&job, &mut memory, |_| ()).await?;
+        let mut input = Memory(xs.clone().flat_map(u32::to_le_bytes).collect());
+        let (start, mut output) = (Instant::now(), Vec::new());
+        client.run(&Job::new(spec.clone(), &kernels)?, &mut input, &mut output, |_| ()).await?;
         times.push(start.elapsed());
         ensure!(
-            memory.output.into_iter().eq(xs.flat_map(|x| (3 * x + 1).to_le_bytes())),
+            output.into_iter().eq(xs.flat_map(|x| (3 * x + 1).to_le_bytes())),
             "a result is wrong"
         );
     }

@@ -131,10 +131,11 @@ impl Leaf {
             return (0..len)
                 .try_for_each(|i| self.run(&axes[1..], at.advanced(strides, i), from, to));
         }
-        match self.target {
+        match self.target.size() {
             _ if !self.is_copy() => return self.convert(axes[0], at, from, to),
-            Scalar::F16 => copy::<2>(axes[0], at, from, to),
-            _ => copy::<4>(axes[0], at, from, to),
+            2 => copy::<2>(axes[0], at, from, to),
+            4 => copy::<4>(axes[0], at, from, to),
+            _ => copy::<8>(axes[0], at, from, to),
         }
         Ok(())
     }

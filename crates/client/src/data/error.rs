@@ -13,6 +13,13 @@ pub struct DataError {
     pub problem: Problem,
 }
 
+impl DataError {
+    /// `action` is what was being done, as it reads after "cannot".
+    pub fn new(action: impl Into<String>, problem: impl Into<Problem>) -> Self {
+        Self { action: action.into(), problem: problem.into() }
+    }
+}
+
 /// What was being done, as it reads after "cannot".
 #[derive(Clone, Debug)]
 pub(super) struct Action(pub(super) String);
@@ -27,7 +34,7 @@ impl Action {
     }
 
     pub(super) fn failed(&self, problem: impl Into<Problem>) -> DataError {
-        DataError { action: self.0.clone(), problem: problem.into() }
+        DataError::new(&self.0, problem)
     }
 }
 
@@ -50,6 +57,12 @@ pub enum Problem {
     Irregular,
     #[error("the folder {0} does not exist")]
     NoFolder(String),
+    #[error("it would not stay inside the output's folder")]
+    Escape,
+    #[error("{0} is a symbolic link, which is not followed inside an output's folder")]
+    Link(String),
+    #[error("this run has already written that file; put {{}} in the output's name")]
+    Clash,
     #[error("it is not a valid {format} file: {why}")]
     Malformed { format: &'static str, why: String },
     #[error("the file is cut short: it has {found} bytes, and its header calls for {expected}")]

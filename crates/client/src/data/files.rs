@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter},
+    io::{self, BufWriter, Write},
     path::{Path, PathBuf},
 };
 
@@ -36,6 +36,12 @@ pub struct Output {
     file: Finished,
 }
 
+/// Plain bytes on their way to a file. Dropping it leaves nothing behind.
+pub struct Draft {
+    out: BufWriter<File>,
+    file: Finished,
+}
+
 /// A whole result, on disk beside its target. Dropping it leaves nothing behind.
 pub struct Finished {
     action: Action,
@@ -48,10 +54,9 @@ impl Output {
     /// is that of the runtime-sized array, if the type has one.
     pub fn create(file: &str, name: &str, ty: &Type, shape: &[u64]) -> Result<Self, DataError> {
         let action = Action::write(name, ty, file);
-        let (temporary, target) = prepare(file).map_err(|problem| action.failed(problem))?;
-        let (out, temporary) = temporary.into_parts();
-        let encoder = Encoder::new(BufWriter::new(out), file, name, ty, shape)?;
-        Ok(Self { encoder, file: Finished { action, temporary, target } })
+        let Location { path, key, .. } = Location::parse(file).map_err(|p| action.failed(p))?;
+        let Draft { out, file: finished } = Draft::beside(path, key, action)?;
+        Ok(Self { encoder: Encoder::new(out, file, name, ty, shape)?, file: finished })
     }
 
     /// The file that will be written, with links resolved. Of two outputs with one path, only the
@@ -73,6 +78,43 @@ impl Output {
     }
 }
 
+impl Draft {
+    /// Prepares the file at `path`.
+    pub fn create(path: &str) -> Result<Self, DataError> {
+        Self::beside(path.as_ref(), None, Action(format!("write {path}")))
+    }
+
+    fn beside(path: &Path, key: Option<&str>, action: Action) -> Result<Self, DataError> {
+        let target = resolve(path, key).map_err(|problem| action.failed(problem))?;
+        let temporary = Self::temporary(&target).map_err(|error| action.failed(error))?;
+        let (out, temporary) = temporary.into_parts();
+        Ok(Self { out: BufWriter::new(out), file: Finished { action, temporary, target } })
+    }
+
+    /// A file in `target`'s folder, with the usual permissions and not a temporary file's own.
+    pub(crate) fn temporary(target: &Path) -> io::Result<NamedTempFile> {
+        let folder = target.parent().unwrap_or(target);
+        tempfile::Builder::new().prefix(".pitchin-").make_in(folder, |path| File::create_new(path))
+    }
+
+    /// The file that will be written, with links resolved.
+    pub fn path(&self) -> &Path {
+        &self.file.target
+    }
+
+    /// Takes the next bytes.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), DataError> {
+        self.out.write_all(bytes).map_err(|error| self.file.action.failed(error))
+    }
+
+    /// Makes the bytes durable.
+    pub fn finish(mut self) -> Result<Finished, DataError> {
+        let synced = self.out.flush().and_then(|()| self.out.get_ref().sync_all());
+        synced.map_err(|error| self.file.action.failed(error))?;
+        Ok(self.file)
+    }
+}
+
 impl Finished {
     /// Puts the file in its place, in one step.
     pub fn persist(self) -> Result<(), DataError> {
@@ -85,32 +127,27 @@ impl Finished {
     }
 }
 
-/// Makes a temporary file in the target's folder, and gives the target's real path.
-fn prepare(file: &str) -> Result<(NamedTempFile, PathBuf), Problem> {
-    let Location { path, key, .. } = Location::parse(file)?;
-    let target = match fs::metadata(path) {
+/// The real path of a file that may be written.
+fn resolve(path: &Path, key: Option<&str>) -> Result<PathBuf, Problem> {
+    match fs::metadata(path) {
         Ok(metadata) => {
             check_regular(&metadata)?;
             if let Some(key) = key {
                 safetensors::check_alone(File::open(path)?, metadata.len(), key)?;
             }
-            fs::canonicalize(path)?
+            Ok(fs::canonicalize(path)?)
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
             let missing = |_| Problem::NoFolder(folder.display().to_string());
-            fs::canonicalize(folder).map_err(missing)?.join(path.file_name().unwrap_or_default())
+            let folder = fs::canonicalize(folder).map_err(missing)?;
+            Ok(folder.join(path.file_name().unwrap_or_default()))
         }
-        Err(error) => return Err(error.into()),
-    };
-    // A file made this way gets the usual permissions, not a temporary file's private ones.
-    let temporary = tempfile::Builder::new()
-        .prefix(".pitchin-")
-        .make_in(target.parent().unwrap_or(&target), |path| File::create_new(path))?;
-    Ok((temporary, target))
+        Err(error) => Err(error.into()),
+    }
 }
 
-fn check_regular(metadata: &fs::Metadata) -> Result<(), Problem> {
+pub(crate) fn check_regular(metadata: &fs::Metadata) -> Result<(), Problem> {
     match metadata {
         _ if metadata.is_file() => Ok(()),
         _ if metadata.is_dir() => Err(Problem::Folder),

@@ -148,6 +148,11 @@ impl Input {
         self.apply(&path, offset, &ty.clone(), json).map_err(|problem| action.failed(problem))
     }
 
+    /// Counts `field` as given, because each item of the job brings its own.
+    pub fn leave(&mut self, field: &str) {
+        self.given.push(format!(".{field}"));
+    }
+
     /// Sets the part at `path`, which has the type `ty` and starts at `offset`.
     fn apply(&mut self, path: &str, offset: u64, ty: &Type, json: &str) -> Result<(), Problem> {
         for part in json::parse(json, ty)? {

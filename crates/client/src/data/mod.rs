@@ -20,6 +20,7 @@ mod png;
 mod rows;
 mod safetensors;
 mod source;
+mod stack;
 mod table;
 
 use std::path::Path;
@@ -27,8 +28,11 @@ use std::path::Path;
 pub use encoder::Encoder;
 pub use error::{DataError, Problem};
 #[cfg(not(target_arch = "wasm32"))]
-pub use files::{Finished, Output};
+pub(crate) use files::check_regular;
+#[cfg(not(target_arch = "wasm32"))]
+pub use files::{Draft, Finished, Output};
 pub use input::Input;
+pub use stack::stacked;
 
 /// The bytes that are converted at a time: few enough to stay in the processor's cache.
 const BATCH_BYTES: u64 = 128 << 10;
@@ -70,6 +74,11 @@ impl<'a> Location<'a> {
         };
         Ok(Self { path: Path::new(file), format, key: None })
     }
+}
+
+/// The path in a `PATH` or a `PATH#KEY`, if its extension names a format.
+pub fn path_of(file: &str) -> Option<&Path> {
+    Location::parse(file).ok().map(|location| location.path)
 }
 
 /// The number of items in a shape.

@@ -1,6 +1,6 @@
 //! The numbers that files hold, and the checked step from each to a WGSL scalar.
 //!
-//! Every conversion passes through `f64`, which holds each scalar's values exactly.
+//! Every conversion passes through `f64`, which holds each WGSL scalar's values exactly.
 
 use half::{bf16, f16};
 use pitchin_core::layout::Scalar;
@@ -36,6 +36,9 @@ impl From<Scalar> for Number {
             Scalar::I32 => Kind::I32,
             Scalar::F32 => Kind::F32,
             Scalar::F16 => Kind::F16,
+            Scalar::U64 => Kind::U64,
+            Scalar::I64 => Kind::I64,
+            Scalar::F64 => Kind::F64,
         };
         Self { kind, big_endian: false }
     }
@@ -131,6 +134,9 @@ pub(super) fn store(
         Scalar::I32 => each!(|v| v as i32, |v, n| f64::from(n) == v),
         Scalar::F32 => each!(|v| v as f32, |v: f64, n: f32| n.is_finite() || !v.is_finite()),
         Scalar::F16 => each!(nearest_f16, |v: f64, n: f16| n.is_finite() || !v.is_finite()),
+        Scalar::U64 => each!(|v| v as u64, |v, n| n as f64 == v),
+        Scalar::I64 => each!(|v| v as i64, |v, n| n as f64 == v),
+        Scalar::F64 => each!(|v: f64| v, |_, _| true),
     }
     Ok(())
 }

@@ -32,6 +32,10 @@ impl Pixel {
                 Ok(Self::Unit(scalar))
             }
             Type::Array { ref element, .. } => Self::of(element),
+            Type::Scalar(scalar) | Type::Vector { scalar, .. } if scalar.size() == 8 => {
+                let why = "a sum has 64 bits, which no pixel holds; write a .npy, .json or .bin";
+                Err(Problem::Unsupported(why.into()))
+            }
             _ => Err(Problem::Unsupported(format!(
                 "a pixel is a u32 of packed RGBA or a vec4<f32> from 0 to 1, and not {ty}"
             ))),
@@ -133,6 +137,9 @@ impl Writer {
         let ([height, width] | [1, height, width]) = shape[..] else {
             let fix = match rows.fixed {
                 Some(_) => "declare it as an array of rows, or as a runtime-sized array".into(),
+                None if shape.len() == 3 => format!(
+                    "use --grid W,H or --shape {name}=H,W, and with --each put {{}} in the file's name"
+                ),
                 None => format!("use --grid W,H or --shape {name}=H,W"),
             };
             let why = format!("an image has two axes, and the shape is {}; {fix}", tuple(&shape));

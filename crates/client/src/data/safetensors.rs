@@ -118,6 +118,9 @@ pub(super) fn preamble(key: &str, rows: &Rows, shape: &[u64]) -> Result<Vec<u8>,
         Some(Scalar::I32) => Dtype::I32,
         Some(Scalar::F32) => Dtype::F32,
         Some(Scalar::F16) => Dtype::F16,
+        Some(Scalar::U64) => Dtype::U64,
+        Some(Scalar::I64) => Dtype::I64,
+        Some(Scalar::F64) => Dtype::F64,
         None => {
             return Err(refuse(format!(
                 "a tensor has one type of number, and {} has more",

@@ -69,10 +69,11 @@ pub(in crate::data) fn to_string(form: &Form, bytes: &[u8]) -> String {
 
 fn push(form: &Form, bytes: &[u8], text: &mut String) {
     match form {
-        Form::Scalar(scalar) => push_number(*scalar, Number::from(*scalar).get(bytes), text),
+        Form::Scalar(scalar) => push_number(*scalar, bytes, text),
         Form::Array { element, len, stride } => {
+            text.push('[');
             for index in 0..*len {
-                text.push_str(if index == 0 { "[" } else { ", " });
+                text.push_str(if index == 0 { "" } else { ", " });
                 push(element, &bytes[(index * stride) as usize..], text);
             }
             text.push(']');
@@ -88,12 +89,15 @@ fn push(form: &Form, bytes: &[u8], text: &mut String) {
     }
 }
 
-fn push_number(scalar: Scalar, value: f64, text: &mut String) {
+fn push_number(scalar: Scalar, bytes: &[u8], text: &mut String) {
+    let value = Number::from(scalar).get(bytes);
     let is = |other: f64| other == value || other.is_nan() && value.is_nan();
     let start = text.len();
     let _ = match (scalar, NON_FINITE.iter().find(|&&(_, other)| is(other))) {
         (Scalar::U32 | Scalar::I32, _) => write!(text, "{}", value as i64),
+        (Scalar::U64 | Scalar::I64, _) => text.write_str(&Number::from(scalar).show(bytes)),
         (_, Some((name, _))) => write!(text, "\"{name}\""),
+        (Scalar::F64, None) => write!(text, "{value:?}"),
         (_, None) => write!(text, "{:?}", value as f32).and_then(|()| {
             // Readers of JSON round to `f64` first, which takes the shortest digits of a rare
             // `f32`, such as 7.038531e-26, to its neighbour.

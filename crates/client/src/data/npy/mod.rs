@@ -157,6 +157,9 @@ fn descr(item: &Form) -> String {
         Form::Scalar(Scalar::I32) => "'<i4'".into(),
         Form::Scalar(Scalar::F32) => "'<f4'".into(),
         Form::Scalar(Scalar::F16) => "'<f2'".into(),
+        Form::Scalar(Scalar::U64) => "'<u8'".into(),
+        Form::Scalar(Scalar::I64) => "'<i8'".into(),
+        Form::Scalar(Scalar::F64) => "'<f8'".into(),
         record => {
             let fields = record.fields().iter().map(|field| match field.form.split() {
                 (shape, item) if shape.is_empty() => format!("('{}', {})", field.name, descr(item)),

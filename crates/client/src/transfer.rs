@@ -1,0 +1,192 @@
+//! Moves a job's bytes, a bounded number at a time. Each direction remembers where it was, so that
+//! it can go on over a new connection.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use pitchin_core::{
+    Plan,
+    blob::{self, Blob, Slice},
+    id::{BufferIndex, JobId},
+    job::Ready,
+    limits::BLOB_BYTES,
+    plan::Role,
+    wire::{FromSubmitter, ToSubmitter},
+};
+
+use crate::{Job, data::DataError};
+
+pub(crate) type Connection = pitchin_net::Connection<FromSubmitter, ToSubmitter>;
+
+/// The blobs that may be on their way at once, in either direction.
+const WINDOW: u64 = 6;
+
+/// Where a job's inputs come from.
+pub trait Inputs {
+    /// Some bytes of an input. The same ones may be asked for again.
+    fn read(&mut self, slice: &Slice) -> Result<Bytes, DataError>;
+}
+
+/// Where a job's outputs go.
+pub trait Outputs {
+    /// Whether to download an output at all.
+    fn wants(&self, _: BufferIndex) -> bool {
+        true
+    }
+
+    /// Takes the next bytes of an output. An item's failure comes before its other outputs.
+    fn write(&mut self, buffer: BufferIndex, bytes: &[u8]) -> Result<(), DataError>;
+}
+
+/// Keeps the bytes of one buffer, whichever comes.
+impl Outputs for Vec<u8> {
+    fn write(&mut self, _: BufferIndex, bytes: &[u8]) -> Result<(), DataError> {
+        self.extend(bytes);
+        Ok(())
+    }
+}
+
+pub(crate) struct Upload<'a> {
+    pub(crate) job: &'a Job,
+    inputs: &'a mut dyn Inputs,
+    sent: u64,
+    acknowledged: u64,
+}
+
+impl<'a> Upload<'a> {
+    pub(crate) fn new(job: &'a Job, inputs: &'a mut dyn Inputs) -> Self {
+        Self { job, inputs, sent: 0, acknowledged: 0 }
+    }
+
+    /// Starts on a new connection.
+    pub(crate) fn open(&mut self, connection: &mut Connection) {
+        connection.send(&FromSubmitter::Submit(self.job.id, Box::new(self.job.spec.clone())));
+        self.sent = self.acknowledged;
+    }
+
+    pub(crate) fn acknowledge(&mut self, bytes: u64) {
+        (self.acknowledged, self.sent) = (bytes, self.sent.max(bytes));
+    }
+
+    /// Sends what the window has room for.
+    pub(crate) fn pump(&mut self, connection: &mut Connection) -> Result<(), DataError> {
+        while self.sent < self.acknowledged + WINDOW * BLOB_BYTES
+            && let Some(slice) = self.job.plan.uploads(self.sent).next()
+        {
+            let blob = Blob::new(self.inputs.read(&slice)?);
+            connection.send(&FromSubmitter::Upload(self.job.id, self.sent, blob));
+            self.sent += slice.size();
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Download<'a> {
+    job: JobId,
+    plan: &'a Plan,
+    outputs: &'a mut dyn Outputs,
+    /// The items of the snapshot that folded buffers come from, if they come from one.
+    pub(crate) snapshot: Option<u64>,
+    /// The bytes of each buffer that are wanted, and those that have joined the queue.
+    wanted: Vec<u64>,
+    queued: Vec<u64>,
+    /// Holds each buffer at most once, so a job that outruns its submitter takes no memory.
+    queue: VecDeque<Slice>,
+    asked: VecDeque<Slice>,
+    /// Whole outputs that came unasked.
+    offered: BTreeMap<BufferIndex, Bytes>,
+    written: u64,
+}
+
+impl<'a> Download<'a> {
+    pub(crate) fn new(job: JobId, plan: &'a Plan, outputs: &'a mut dyn Outputs) -> Self {
+        let (wanted, queued) = (vec![0; plan.buffers.len()], vec![0; plan.buffers.len()]);
+        let (snapshot, queue, asked, offered, written) = Default::default();
+        Self { job, plan, outputs, snapshot, wanted, queued, queue, asked, offered, written }
+    }
+
+    /// Starts on a new connection.
+    pub(crate) fn open(&self, connection: &mut Connection) {
+        self.asked.iter().for_each(|slice| self.ask(slice, connection));
+    }
+
+    /// Wants the outputs that are `ready`: all, or only those that more items would not change.
+    pub(crate) fn want_ready(&mut self, ready: &Ready, all: bool) {
+        let plan = self.plan;
+        for (index, (buffer, &bytes)) in plan.buffers.iter().zip(&ready.bytes).enumerate() {
+            let is_final = all || plan.is_each() && !buffer.is_folded();
+            if is_final && buffer.output.is_some() && self.outputs.wants(index) {
+                self.want(index, bytes);
+            }
+        }
+    }
+
+    pub(crate) fn want(&mut self, buffer: BufferIndex, bytes: u64) {
+        self.wanted[buffer] = self.wanted[buffer].max(bytes);
+    }
+
+    pub(crate) fn offer(&mut self, slice: &Slice, bytes: Bytes) {
+        if slice.bytes == (0..bytes.len() as u64) && slice.buffer < self.wanted.len() {
+            self.offered.insert(slice.buffer, bytes);
+        }
+    }
+
+    /// Asks for what the window has room for, and says whether all that is wanted is written.
+    pub(crate) fn pump(&mut self, connection: &mut Connection) -> Result<bool, DataError> {
+        while (self.asked.len() as u64) < WINDOW
+            && let Some(slice) = self.next()
+        {
+            let offered = self.offered.get(&slice.buffer).filter(|_| self.asked.is_empty());
+            match offered.filter(|bytes| slice.bytes.end <= bytes.len() as u64) {
+                Some(bytes) => {
+                    let bytes = bytes.slice(slice.bytes.start as usize..slice.bytes.end as usize);
+                    self.write(slice.buffer, &bytes)?;
+                }
+                None => {
+                    self.ask(&slice, connection);
+                    self.asked.push_back(slice);
+                }
+            }
+        }
+        Ok(self.asked.is_empty())
+    }
+
+    /// Takes the answer to the oldest question.
+    pub(crate) fn take(&mut self, bytes: &[u8]) -> Result<(), DataError> {
+        self.asked.pop_front().map_or(Ok(()), |slice| self.write(slice.buffer, bytes))
+    }
+
+    /// The bytes that are written, and all that are wanted.
+    pub(crate) fn progress(&self) -> (u64, u64) {
+        (self.written, self.wanted.iter().sum())
+    }
+
+    fn write(&mut self, buffer: BufferIndex, bytes: &[u8]) -> Result<(), DataError> {
+        self.written += bytes.len() as u64;
+        self.outputs.write(buffer, bytes)
+    }
+
+    fn ask(&self, slice: &Slice, connection: &mut Connection) {
+        let snapshot = self.snapshot.filter(|_| self.plan.buffers[slice.buffer].is_folded());
+        connection.send(&FromSubmitter::Download(self.job, slice.clone(), snapshot));
+    }
+
+    fn next(&mut self) -> Option<Slice> {
+        if self.queue.is_empty() {
+            for (buffer, (queued, &wanted)) in self.queued.iter_mut().zip(&self.wanted).enumerate()
+            {
+                let slice = Slice { buffer, bytes: std::mem::replace(queued, wanted)..wanted };
+                match self.plan.buffers[buffer].role {
+                    _ if slice.bytes.is_empty() => {}
+                    Role::Failures => self.queue.push_front(slice),
+                    _ => self.queue.push_back(slice),
+                }
+            }
+        }
+        let rest = self.queue.front_mut()?;
+        let slice = blob::slices(rest.buffer, rest.bytes.clone()).next()?;
+        rest.bytes.start = slice.bytes.end;
+        self.queue.pop_front_if(|rest| rest.bytes.is_empty());
+        Some(slice)
+    }
+}
