@@ -16,7 +16,7 @@ const REFUSED: [(F, &str); 8] = [
     (F::THREADS.union(F::SHARED_EVERYTHING_THREADS), "threads or atomics"),
     (F::RELAXED_SIMD, "relaxed SIMD"),
     (F::MEMORY64, "memory64"),
-    (F::MULTI_MEMORY, "several memories"),
+    (F::MULTI_MEMORY, "multiple memories"),
     (F::EXCEPTIONS.union(F::LEGACY_EXCEPTIONS), "exceptions"),
     (F::TAIL_CALL, "tail calls"),
     (F::EXTENDED_CONST, "extended constants"),

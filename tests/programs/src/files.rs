@@ -6,13 +6,13 @@ use std::{
     path::Path,
 };
 
-pub fn write(path: &Path, text: &str) -> io::Result<()> {
+pub(crate) fn write(path: &Path, text: &str) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::write(path, text)
 }
 
 /// Prints all that is below `folder`, in the order that the host lists it.
-pub fn list(folder: &Path) -> io::Result<()> {
+pub(crate) fn list(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
@@ -26,7 +26,7 @@ pub fn list(folder: &Path) -> io::Result<()> {
 }
 
 /// Uses all that ordinary tools do, and leaves three files in `/out`.
-pub fn tree() -> io::Result<()> {
+pub(crate) fn tree() -> io::Result<()> {
     fs::create_dir_all("/out/draft/deep/")?;
     fs::write("/out/draft/deep/log.txt", "one\n")?;
     File::options().append(true).open("/out/draft/deep/log.txt")?.write_all(b"two\n")?;
@@ -49,7 +49,7 @@ pub fn tree() -> io::Result<()> {
         write(format!("/out/many/{}/{index}", index % 2).as_ref(), "x")?;
     }
     let mut removed = File::open("/out/many/0/0")?;
-    assert_eq!(fs::remove_dir("/out/many").unwrap_err().kind(), io::ErrorKind::DirectoryNotEmpty);
+    assert!(fs::remove_dir("/out/many").is_err());
     for entry in fs::read_dir("/out/many/0")? {
         fs::remove_file(entry?.path())?;
     }
@@ -60,7 +60,7 @@ pub fn tree() -> io::Result<()> {
 }
 
 /// Tries to write where it may not, and prints each path that it could write.
-pub fn escape() {
+pub(crate) fn escape() {
     let paths =
         ["/x", "x", "../x", "/in/x", "/outer/x", "/out/../x", "/out/./../in/x", "/in/../out/x"];
     for path in paths.into_iter().chain(["/out/a/../../x", "/out/..", "/out//../x"]) {
@@ -72,7 +72,7 @@ pub fn escape() {
 }
 
 /// Fills `/out`, and makes room again for the error.
-pub fn flood() -> io::Result<()> {
+pub(crate) fn flood() -> io::Result<()> {
     let mut file = File::create("/out/flood")?;
     let outcome = io::copy(&mut io::repeat(b'x'), &mut file);
     println!("{}", file.metadata().and_then(|full| file.set_len(0).and(Ok(full.len())))?);

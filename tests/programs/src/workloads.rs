@@ -3,7 +3,7 @@
 
 use std::hint::black_box;
 
-pub fn run(name: &str, size: u64) -> u64 {
+pub(crate) fn run(name: &str, size: u64) -> u64 {
     match name {
         "collatz" => (1..=size).map(collatz).sum(),
         "sieve" => (0..size).map(|_| sieve(black_box(1 << 20))).sum(),

@@ -68,7 +68,9 @@ pub(super) fn rewrite(
     let hasty = steps.len() <= MAX_HASTY_STEPS && loops.iter().any(|round| round.exposes);
 
     let height = steps.iter().map(|step| step.height).max().unwrap_or(0);
-    let slots = height.saturating_mul(operand_slots).saturating_add(locals.iter().map(slots).sum());
+    // V8 keeps a parameter both where the caller put it and among the locals.
+    let held = locals.iter().chain(&locals[..parameters as usize]).map(slots).sum();
+    let slots = height.saturating_mul(operand_slots).saturating_add(held);
     let calls = |step: &Step| {
         matches!(step.operator, Operator::Call { .. } | Operator::CallIndirect { .. })
     };

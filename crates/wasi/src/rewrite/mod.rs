@@ -150,6 +150,7 @@ pub(crate) fn module(
         let rewritten = body::rewrite(layout, function, parameters, &body)?;
         code.function(&rewritten.function);
         hints.function_hints(index, rewritten.hints);
+        within("bytes of code, with its checks", code.byte_len(), 256 << 20)?;
         hasty |= rewritten.hasty;
     }
     code.function(&meter::refuel()).function(&grow(*pages.end()));

@@ -14,6 +14,8 @@ use super::{
 /// An innermost loop is unrolled while it stays within this many steps, to check its fuel less.
 const UNROLLED_STEPS: usize = 96;
 const MAX_COPIES: usize = 4;
+/// Once a function is this long, no more code is spent on its speed.
+const LAVISH_BYTES: usize = 1 << 20;
 
 pub(super) struct Weaver<'a> {
     pub(super) layout: Layout,
@@ -56,7 +58,8 @@ impl<'a> Weaver<'a> {
             let (body, rest) = steps.split_at(round.length);
             let plain = |step: &Step| !matches!(step.operator, Loop { .. } | BrTable { .. });
             let copies = (UNROLLED_STEPS / (round.length + 1)).min(MAX_COPIES);
-            if copies > 1 && blockty == wasmparser::BlockType::Empty && body.iter().all(plain) {
+            let worthwhile = copies > 1 && self.code.len() < LAVISH_BYTES;
+            if worthwhile && blockty == wasmparser::BlockType::Empty && body.iter().all(plain) {
                 self.unroll(body, round, copies);
                 // The loop's own `end` closes the block around the copies.
                 steps = rest;
@@ -170,6 +173,7 @@ impl<'a> Weaver<'a> {
         let (meter, layout) = (self.meter, self.layout);
         let mut shelves = SHELVES.map(|ty| (ty, layout.shelf(ty)));
         let mut shelved = Vec::new();
+        let carried = if self.code.len() < LAVISH_BYTES { carried } else { 0 };
         for (local, ty) in (0..Locals::BITS).zip(self.locals) {
             let shelf =
                 shelves.iter_mut().find(|shelf| carried >> local & 1 != 0 && shelf.0 == *ty);
