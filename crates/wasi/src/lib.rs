@@ -1,7 +1,7 @@
 //! Runs a WASI preview 1 command, with the same bytes on every host.
 //!
 //! [`admit`] rewrites a module so that it carries its own limits and needs a single import. That
-//! import leads to one implementation of the calls, whether wasmtime or a JavaScript engine runs it.
+//! import leads to one implementation of the calls, under wasmtime or a JavaScript engine.
 
 mod abi;
 mod admit;

@@ -1,4 +1,4 @@
-//! A program with a mode for each thing that a WASI host must get right: `probe MODE [ARGUMENT...]`.
+//! A mode for each thing that a WASI host must get right: `probe MODE [ARGUMENT...]`.
 //! An I/O error goes to standard error, with status 1.
 
 mod files;

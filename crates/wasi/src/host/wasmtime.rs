@@ -48,7 +48,7 @@ impl Compiled {
         linker.instantiate_pre(&module).map(Self).map_err(failed)
     }
 
-    /// One run in a fresh instance, on this thread, which needs 2 MiB of stack or more.
+    /// One run in a fresh instance, on this thread, which needs 8 MiB of stack or more.
     ///
     /// `expired` is asked every few milliseconds, and ends the run by answering yes.
     pub fn run(

@@ -33,7 +33,7 @@ pub(super) enum Object {
 }
 
 impl Object {
-    /// The standard streams are of unknown type, as pipes are, so nothing takes them for a terminal.
+    /// The standard streams are of unknown type, as pipes are, so none passes for a terminal.
     pub(super) fn file_type(&self) -> u8 {
         match self {
             Self::Stdin | Self::Stream(_) => 0,

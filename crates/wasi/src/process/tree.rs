@@ -25,7 +25,7 @@ const MAX_DEPTH: usize = 32;
 /// What a file or folder in `/out` costs, beside its content and its path.
 const ENTRY_BYTES: u64 = 64;
 
-/// Files and, as `None`, folders. Whatever is here has its parent here too, or is just under a root.
+/// Files and, as `None`, folders. Each entry's parent is an entry too, or a root.
 type Entries<T> = BTreeMap<String, Option<T>>;
 
 /// The read-only tree under `/in`. It is made of relative paths, joined by `/`, and their contents.

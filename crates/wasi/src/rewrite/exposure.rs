@@ -54,8 +54,10 @@ fn flow(operator: &Operator) -> Option<Flow> {
         F32x4DemoteF64x2Zero => Computes(F32x4, NARROW),
         F64x2PromoteLowF32x4 => Computes(F64x2, WIDE),
 
-        F32Neg | F32Abs | F32x4Neg | F32x4Abs | F32x4Splat | F32x4ExtractLane { .. } => Passes(WIDE),
-        F64Neg | F64Abs | F64x2Neg | F64x2Abs | F64x2Splat | F64x2ExtractLane { .. } => Passes(NARROW),
+        F32Neg | F32Abs | F32x4Neg | F32x4Abs | F32x4Splat
+        | F32x4ExtractLane { .. } => Passes(WIDE),
+        F64Neg | F64Abs | F64x2Neg | F64x2Abs | F64x2Splat
+        | F64x2ExtractLane { .. } => Passes(NARROW),
         F32x4PMin | F32x4PMax | F32x4ReplaceLane { .. } => Passes(WIDE),
         F64x2PMin | F64x2PMax | F64x2ReplaceLane { .. } => Passes(NARROW),
         Select | TypedSelect { .. } => Passes(0),

@@ -50,7 +50,7 @@ pub(super) fn survey(steps: &[Step]) -> (u32, Vec<Round>) {
         }
     }
 
-    // One pass is enough, since a second round reads nothing before writing it that the first did not.
+    // One pass is enough: going round again makes nothing live that was not already.
     let (mut open, mut loops, mut live) = (Vec::<Open>::new(), Vec::new(), 0);
     for (index, step) in steps.iter().enumerate().rev() {
         let target = |depth: u32| match &open[open.len() - 1 - depth as usize] {

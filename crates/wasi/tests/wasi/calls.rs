@@ -28,7 +28,7 @@ fn signatures() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
     })
 }
 
-/// A module that imports everything. At 2048 it has `data`, and at 1536 an `iovec` for 4 bytes at 56.
+/// A module with every import, `data` at 2048, and at 1536 an `iovec` for the 4 bytes at 56.
 fn with_all(data: &str, start: &str) -> Vec<u8> {
     let import = |(name, types): (&str, Vec<&str>)| {
         let (types, result) =
