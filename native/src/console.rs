@@ -10,6 +10,7 @@ use std::{
     },
 };
 
+use futures::{channel::oneshot, future::LocalBoxFuture};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use pitchin_client::files::Screen;
 use pitchin_core::link::Link;
@@ -21,6 +22,11 @@ static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// Whether a program's output has left standard output in the middle of a line.
 static MID_LINE: AtomicBool = AtomicBool::new(false);
+
+/// What ends that line.
+fn line_start() -> &'static str {
+    if MID_LINE.swap(false, Ordering::Relaxed) { "\n" } else { "" }
+}
 
 fn harmless(text: impl Display) -> String {
     text.to_string()
@@ -34,7 +40,11 @@ pub(crate) fn readable(bytes: &[u8]) -> String {
 
 /// A line on standard error: progress, a notice or an error.
 pub(crate) fn say(text: impl Display) {
-    BARS.suspend(|| _ = writeln!(io::stderr(), "{}", harmless(text)));
+    let is_mid_line = MID_LINE.load(Ordering::Relaxed) && io::stdout().is_terminal();
+    let start = if is_mid_line && io::stderr().is_terminal() { line_start() } else { "" };
+    // One write keeps the line whole, and standard error has no buffer.
+    let line = format!("{start}{}\n", harmless(text));
+    BARS.suspend(|| _ = io::stderr().write_all(line.as_bytes()));
 }
 
 pub(crate) fn notice(text: impl Display) {
@@ -43,49 +53,69 @@ pub(crate) fn notice(text: impl Display) {
 
 /// A line on standard output: what the command was asked for. A closed pipe is no error.
 pub(crate) fn print(text: impl Display) {
-    let start = if MID_LINE.swap(false, Ordering::Relaxed) { "\n" } else { "" };
-    BARS.suspend(|| _ = writeln!(io::stdout(), "{start}{}", harmless(text)));
+    BARS.suspend(|| _ = writeln!(io::stdout(), "{}{}", line_start(), harmless(text)));
 }
 
 pub(crate) fn print_json(value: &impl Serialize) {
     print(serde_json::to_string(value).expect("what is printed has only strings for keys"));
 }
 
+/// Stops drawing bars, which would be in the way of a program's output.
+pub(crate) fn hide_bars() {
+    _ = BARS.clear();
+    BARS.set_draw_target(ProgressDrawTarget::hidden());
+}
+
 /// Passes on what the runs of a program write. Only a pipe or a file gets the very bytes.
 #[derive(Default)]
 pub(crate) struct Terminal {
-    stdout: Vec<u8>,
+    /// Stretches of standard output, each with the lines for standard error that follow it.
+    pending: Vec<(Vec<u8>, Vec<String>)>,
+}
+
+fn pass_on(bytes: &[u8]) -> io::Result<()> {
+    let (mut out, is_mid_line) = (io::stdout().lock(), !bytes.ends_with(b"\n"));
+    let is_terminal = out.is_terminal();
+    let mut write = |bytes: &[u8]| out.write_all(bytes).and_then(|()| out.flush());
+    if is_terminal && is_mid_line {
+        hide_bars();
+    }
+    MID_LINE.store(is_mid_line, Ordering::Relaxed);
+    if is_terminal { BARS.suspend(|| write(readable(bytes).as_bytes())) } else { write(bytes) }
 }
 
 impl Screen for Terminal {
-    fn stdout(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.stdout.extend(bytes);
-        Ok(())
+    fn stdout(&mut self, bytes: &[u8]) {
+        match self.pending.last_mut() {
+            _ if bytes.is_empty() => {}
+            Some((stretch, lines)) if lines.is_empty() => stretch.extend(bytes),
+            _ => self.pending.push((bytes.into(), Vec::new())),
+        }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        let (mut bytes, mut out) = (std::mem::take(&mut self.stdout), io::stdout().lock());
-        let Some(&last) = bytes.last() else { return Ok(()) };
-        MID_LINE.store(last != b'\n', Ordering::Relaxed);
-        if out.is_terminal() {
-            bytes = readable(&bytes).into();
-            // A bar would be drawn over a line that has no end yet.
-            if last != b'\n' {
-                _ = BARS.clear();
-                BARS.set_draw_target(ProgressDrawTarget::hidden());
-            }
+    fn flush(&mut self) -> LocalBoxFuture<'_, io::Result<()>> {
+        let (pending, (done, written)) = (std::mem::take(&mut self.pending), oneshot::channel());
+        // A write to a full pipe cannot be cancelled, and must hold up neither Ctrl-C nor a broker.
+        if !pending.is_empty() {
+            std::thread::spawn(move || {
+                done.send(pending.into_iter().try_for_each(|(stretch, lines)| {
+                    pass_on(&stretch).map(|()| lines.into_iter().for_each(say))
+                }))
+            });
         }
-        BARS.suspend(|| out.write_all(&bytes).and_then(|()| out.flush()))
+        Box::pin(async { written.await.unwrap_or(Ok(())) })
     }
 
     fn stderr(&mut self, bytes: &[u8]) {
         let text = readable(bytes);
-        let text = text.strip_suffix('\n').unwrap_or(&text);
-        BARS.suspend(|| _ = io::stderr().write_all(format!("{text}\n").as_bytes()));
+        self.report(text.strip_suffix('\n').unwrap_or(&text));
     }
 
     fn report(&mut self, line: &str) {
-        say(line);
+        match self.pending.last_mut() {
+            Some((_, lines)) => lines.push(line.into()),
+            None => say(line),
+        }
     }
 }
 
@@ -152,6 +182,7 @@ impl Progress {
         total: u64,
         remark: &str,
     ) {
+        self.bar.set_length(total);
         if std::mem::replace(&mut self.stage, stage) != stage {
             let count = match unit {
                 Unit::Bytes => "{bytes}/{total_bytes}",
@@ -162,7 +193,6 @@ impl Progress {
                 .set_style(ProgressStyle::with_template(&template).expect("the template is fixed"));
             self.bar.reset();
         }
-        self.bar.set_length(total);
         self.bar.set_position(done);
         self.bar.set_message(harmless(remark));
     }

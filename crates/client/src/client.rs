@@ -345,7 +345,7 @@ async fn watch(
         if let Some(upload) = &mut upload {
             pump(connection, upload).await?;
         }
-        download.pump(connection).map_err(Error::Output)?;
+        download.pump(connection).await.map_err(Error::Output)?;
         match (receive(connection).await?, &mut upload) {
             (ToSubmitter::Uploaded(id, bytes), Some(upload)) if id == job => {
                 upload.acknowledge(bytes);
@@ -354,7 +354,7 @@ async fn watch(
             (ToSubmitter::Output(id, slice, bytes), _) if id == job => {
                 download.offer(&slice, bytes)
             }
-            (ToSubmitter::Data(bytes), _) => download.take(&bytes).map_err(Error::Output)?,
+            (ToSubmitter::Data(bytes), _) => download.take(&bytes).await.map_err(Error::Output)?,
             (ToSubmitter::Status(status), _) if status.job == job => {
                 observe(Event::Status(&status));
                 let is_done = matches!(status.phase, Phase::Ended(Ending::Done(_)));
@@ -373,9 +373,9 @@ async fn drain(
     download: &mut Download<'_>,
     observe: &mut impl FnMut(Event<'_>),
 ) -> Result<(), Error> {
-    while !download.pump(connection).map_err(Error::Output)? {
+    while !download.pump(connection).await.map_err(Error::Output)? {
         if let ToSubmitter::Data(bytes) = receive(connection).await? {
-            download.take(&bytes).map_err(Error::Output)?;
+            download.take(&bytes).await.map_err(Error::Output)?;
             let (bytes, total) = download.progress();
             observe(Event::Downloading { bytes, total });
         }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use pitchin_core::{
     Plan,
+    job::Ready,
     layout::{Member, Scalar, Type},
     plan::{Buffer, Role, Sweep},
     records::Reader,
@@ -37,6 +38,19 @@ pub(crate) fn below<'a>(folder: &str, name: &'a str) -> Option<&'a str> {
     }
     let rest = name.strip_prefix(folder).or(name.strip_prefix('.'));
     Some(rest.and_then(|rest| rest.strip_prefix('/')).unwrap_or(name)).filter(|it| stays_inside(it))
+}
+
+/// What is ready, without the item that ended the job by failing: its rows are no result.
+pub fn before_failure(plan: &Plan, mut ready: Ready) -> Ready {
+    if !plan.keep_going && ready.failures > 0 {
+        ready.items = ready.items.saturating_sub(1);
+        for (buffer, bytes) in plan.buffers.iter().zip(&mut ready.bytes) {
+            if let Role::Own { reduce: None, .. } = buffer.role {
+                *bytes = buffer.bytes.saturating_mul(ready.items).min(*bytes);
+            }
+        }
+    }
+    ready
 }
 
 /// Decodes a job's failures, or the outcomes of its runs.

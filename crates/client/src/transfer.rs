@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
+use futures::future::LocalBoxFuture;
 use pitchin_core::{
     Plan,
     blob::{self, Blob, Slice},
@@ -36,6 +37,11 @@ pub trait Outputs {
 
     /// Takes the next bytes of an output. An item's failure comes before its other outputs.
     fn write(&mut self, buffer: BufferIndex, bytes: &[u8]) -> Result<(), DataError>;
+
+    /// Follows each write. The download waits for it, so a slow reader holds up nothing else.
+    fn flush(&mut self) -> LocalBoxFuture<'_, Result<(), DataError>> {
+        Box::pin(async { Ok(()) })
+    }
 }
 
 /// Keeps the bytes of one buffer, whichever comes.
@@ -132,7 +138,7 @@ impl<'a> Download<'a> {
     }
 
     /// Asks for what the window has room for, and says whether all that is wanted is written.
-    pub(crate) fn pump(&mut self, connection: &mut Connection) -> Result<bool, DataError> {
+    pub(crate) async fn pump(&mut self, connection: &mut Connection) -> Result<bool, DataError> {
         while (self.asked.len() as u64) < WINDOW
             && let Some(slice) = self.next()
         {
@@ -140,7 +146,7 @@ impl<'a> Download<'a> {
             match offered.filter(|bytes| slice.bytes.end <= bytes.len() as u64) {
                 Some(bytes) => {
                     let bytes = bytes.slice(slice.bytes.start as usize..slice.bytes.end as usize);
-                    self.write(slice.buffer, &bytes)?;
+                    self.write(slice.buffer, &bytes).await?;
                 }
                 None => {
                     self.ask(&slice, connection);
@@ -152,8 +158,9 @@ impl<'a> Download<'a> {
     }
 
     /// Takes the answer to the oldest question.
-    pub(crate) fn take(&mut self, bytes: &[u8]) -> Result<(), DataError> {
-        self.asked.pop_front().map_or(Ok(()), |slice| self.write(slice.buffer, bytes))
+    pub(crate) async fn take(&mut self, bytes: &[u8]) -> Result<(), DataError> {
+        let Some(slice) = self.asked.pop_front() else { return Ok(()) };
+        self.write(slice.buffer, bytes).await
     }
 
     /// The bytes that are written, and all that are wanted.
@@ -161,9 +168,10 @@ impl<'a> Download<'a> {
         (self.written, self.wanted.iter().sum())
     }
 
-    fn write(&mut self, buffer: BufferIndex, bytes: &[u8]) -> Result<(), DataError> {
+    async fn write(&mut self, buffer: BufferIndex, bytes: &[u8]) -> Result<(), DataError> {
         self.written += bytes.len() as u64;
-        self.outputs.write(buffer, bytes)
+        // What came before an error is still passed on.
+        self.outputs.write(buffer, bytes).and(self.outputs.flush().await)
     }
 
     fn ask(&self, slice: &Slice, connection: &mut Connection) {

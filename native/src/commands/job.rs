@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use pitchin_client::{
-    Client, Labels, Outputs,
+    Client, Event, Labels, Outputs,
     data::DataError,
     files::{Collector, Wanted},
+    results,
 };
 use pitchin_core::{
     Plan,
@@ -240,7 +241,7 @@ impl Jobs {
                 )));
             }
         };
-        let mut display = Display::new(None);
+        let (ready, mut display) = (results::before_failure(&plan, ready), Display::new(None));
         let labels = self.client.labels(id, &plan, |event| display.show(event)).await?;
         let partial = (state != State::Done).then_some(ready.items);
         let wanted = Wanted {
@@ -250,7 +251,7 @@ impl Jobs {
             partial,
         };
         let mut collector = Collector::new(wanted, labels, Terminal::default())?;
-        let observe = |event: pitchin_client::Event<'_>| display.show(event);
+        let observe = |event: Event<'_>| display.show(event);
         self.client.download(id, &plan, (&ready, is_snapshot), &mut collector, observe).await?;
         drop(display);
         let missing = collector.finish().map_err(Failure::job)?;

@@ -21,6 +21,17 @@ pub(super) fn read(args: args::Job) -> Result<JobFile, Failure> {
         Some("wasm") => job.request.program = Some(Named::new("program", file)),
         _ => job.request.kernel = Some(Named::new("kernel", file)),
     }
+    let mut passes = job.request.groups.iter().flat_map(|group| &group.passes).peekable();
+    if passes.peek().is_some() {
+        let idle =
+            |flag| Failure::Input(format!("{flag} would change nothing: each pass has its own"));
+        if flags.grid.is_some() && passes.clone().all(|pass| pass.grid.is_some()) {
+            return Err(idle("--grid"));
+        }
+        if flags.entry.is_some() && passes.all(|it| it.entry.is_some() || it.kernel.is_some()) {
+            return Err(idle("--entry"));
+        }
+    }
     job.request = job.request.overlay(flags);
     Ok(job)
 }

@@ -213,6 +213,8 @@ impl Session {
         collector: &mut Collector<Terminal>,
         report: &mut Report,
     ) -> Result<(), Failure> {
+        // The end is not known, so there is no progress to show.
+        console::hide_bars();
         let mut before = 0;
         loop {
             let lines = pipe.batch().await?;

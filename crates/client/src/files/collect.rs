@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, io};
 
+use futures::future::LocalBoxFuture;
 use pitchin_core::{
     Plan,
     command::{Feed, Way},
@@ -23,12 +24,12 @@ use crate::{
     results::{FailedItem, Frames},
 };
 
-/// Where that part of a job's results goes which is for no file.
+/// Where that part of a job's results goes which is for no file. It keeps their order.
 pub trait Screen {
     /// Takes a run's standard output.
-    fn stdout(&mut self, bytes: &[u8]) -> io::Result<()>;
+    fn stdout(&mut self, bytes: &[u8]);
     /// Passes on all standard output so far.
-    fn flush(&mut self) -> io::Result<()>;
+    fn flush(&mut self) -> LocalBoxFuture<'_, io::Result<()>>;
     /// Takes a run's standard error.
     fn stderr(&mut self, bytes: &[u8]);
     /// Takes a line for the user.
@@ -156,7 +157,8 @@ impl<S: Screen> Collector<S> {
     /// all are whole. It returns how often a run did not write a file that was wanted.
     pub fn finish(mut self) -> Result<u64, DataError> {
         let (mut files, mut missing) = (Vec::new(), 0);
-        if !self.items.failed.is_empty() && self.tensors.values().any(Tensor::is_whole) {
+        let has_gaps = self.keep_going && !self.items.failed.is_empty();
+        if has_gaps && self.tensors.values().any(Tensor::is_whole) {
             let notice = "notice: a failed item is zeroes in a stacked output, and has no part in a reduced one";
             self.screen.report(notice);
         }
@@ -212,5 +214,10 @@ impl<S: Screen> Outputs for Collector<S> {
             }
             _ => self.failures.1.push(bytes)?.iter().try_for_each(|failure| self.fail(failure)),
         }
+    }
+
+    fn flush(&mut self) -> LocalBoxFuture<'_, Result<(), DataError>> {
+        let closed = |error| DataError::new("write to standard output", error);
+        Box::pin(async move { self.screen.flush().await.map_err(closed) })
     }
 }

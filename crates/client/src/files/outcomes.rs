@@ -132,7 +132,6 @@ impl Outcomes {
         tree: &mut Tree,
         screen: &mut dyn Screen,
     ) -> Result<(), DataError> {
-        let closed = |error| DataError::new("write to standard output", error);
         for Outcome { stdout, stderr, files } in self.frames.push(bytes)? {
             let item = self.item;
             self.item += 1;
@@ -142,16 +141,15 @@ impl Outcomes {
             // The files come first, so that whoever reads of them in the output finds them.
             self.collect(&files, item, items, tree, screen)?;
             match &mut self.stdout {
-                Stdout::Screen | Stdout::Path(_) => screen.stdout(&stdout).map_err(closed)?,
+                Stdout::Screen | Stdout::Path(_) => screen.stdout(&stdout),
                 Stdout::Joined(draft) => draft.write(&stdout)?,
                 Stdout::Apiece(to) => tree.write(to, (&items.labels, item), "", &stdout)?,
             }
             if !stderr.is_empty() {
-                screen.flush().map_err(closed)?;
                 screen.stderr(&stderr);
             }
         }
-        screen.flush().map_err(closed)
+        Ok(())
     }
 
     fn collect(

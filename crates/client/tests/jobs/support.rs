@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, fs, io, rc::Rc};
 
+use futures::future::LocalBoxFuture;
 use pitchin_client::{
     Inputs, Outputs,
     files::{Collector, Disk, JobFile, Screen, Wanted},
@@ -116,13 +117,12 @@ pub(crate) fn floats(values: &[f32]) -> Vec<u8> {
 pub(crate) struct Shown(pub(crate) Rc<RefCell<String>>);
 
 impl Screen for Shown {
-    fn stdout(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn stdout(&mut self, bytes: &[u8]) {
         self.0.borrow_mut().push_str(&String::from_utf8_lossy(bytes));
-        Ok(())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    fn flush(&mut self) -> LocalBoxFuture<'_, io::Result<()>> {
+        Box::pin(async { Ok(()) })
     }
 
     fn stderr(&mut self, bytes: &[u8]) {

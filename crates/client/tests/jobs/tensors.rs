@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use pitchin_client::results;
+use pitchin_core::job::Ready;
+
 use crate::support::*;
 
 const SEARCH: &str = "
@@ -129,4 +132,15 @@ fn a_partial_stack_is_shorter_and_a_partial_grid_ends_in_zeroes() {
         download.collector.finish().unwrap();
         assert_eq!(folder.text("y.json"), expected);
     }
+}
+
+#[test]
+fn the_item_that_failed_a_job_is_no_part_of_its_partial_result() {
+    let mut plan = Folder::new().job(&sweep("out.ys = 'y.json'")).job.plan;
+    let (ys, bytes) = (index(&plan, "ys"), vec![16; plan.buffers.len()]);
+    let ready = Ready { items: 2, entries: 0, failures: 1, bytes };
+    assert_eq!(results::before_failure(&plan, ready.clone()), ready);
+    plan.keep_going = false;
+    let Ready { items, bytes, .. } = results::before_failure(&plan, ready);
+    assert_eq!((items, bytes[ys], bytes[bytes.len() - 1]), (1, 8, 16));
 }
