@@ -10,10 +10,24 @@ import { cpu, cpuTab, start } from "./cpu.js";
 import type { Figure, Row } from "./measure.js";
 import { gpuDevice } from "./pool.js";
 import { stream } from "./stream.js";
+import { sweep } from "./sweep.js";
 import { roundTrip, tasks } from "./tasks.js";
+import { files, wasi } from "./wasi.js";
 
 const ROWS = new Map<string, Row>(
-  Object.entries({ tasks, "round-trip": roundTrip, native, tab, stream, cpu, "cpu-tab": cpuTab, start }),
+  Object.entries({
+    tasks,
+    "round-trip": roundTrip,
+    native,
+    tab,
+    stream,
+    cpu,
+    "cpu-tab": cpuTab,
+    start,
+    wasi,
+    files,
+    sweep,
+  }),
 );
 
 function figure(value: number): string {

@@ -32,6 +32,8 @@ export interface Outcome {
   seconds: number;
   tasks: number;
   workers: { device: string }[];
+  /** The lines that its program wrote. */
+  printed: string[];
 }
 
 /** Joins a pool at full intensity. It aborts `gone` if it gives up, and may write in `folder`. */
@@ -91,15 +93,16 @@ export async function withPool<T>(
   const member = volunteer(broker.invite, gone, home);
   const run: Pool["run"] = async (args, started) => {
     const start = performance.now();
-    const submitter = spawn(binary(), ["run", ...args, "--broker", broker.admin, "--json"], {
+    const submitter = spawn(binary(), ["run", "--broker", broker.admin, "--json", ...args], {
       signal: gone.signal,
     });
     started?.({ submitter, broker: broker.process, worker: member.process });
     const ends = [once(submitter, "exit"), text(submitter.stdout), text(submitter.stderr)] as const;
-    const [[status], summary, notices] = await Promise.all(ends);
+    const [[status], output, notices] = await Promise.all(ends);
     const seconds = (performance.now() - start) / 1000;
     assert.equal(status, 0, notices);
-    return { ...JSON.parse(summary), seconds };
+    const printed = output.trimEnd().split("\n");
+    return { ...JSON.parse(printed.pop()!), seconds, printed };
   };
 
   try {

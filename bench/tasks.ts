@@ -1,23 +1,18 @@
 // The cost of a task: ours with one item each, against Ray's with nothing in them.
 
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
-import { promisify } from "node:util";
 import { affine, ITEM_ELEMENTS } from "./affine.js";
 import { program } from "./bare.js";
 import { medians, seconds, type Figure, type Row } from "./measure.js";
 import { desktop, timeJob, withPool } from "./pool.js";
+import { pythonWith, run } from "./python.js";
 
 const RAY_VERSION = "2.61.0";
-const VENV = "target/bench/venv";
 /**
  * Ray probes a public address as it starts, and we turn its authentication off, so it gets a
  * network that has only loopback. The process namespace ends whatever it leaves running.
  */
 const ISOLATED = ["--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
-
-const run = promisify(execFile);
 
 /** Installs Ray, and returns a way to run one of its measurements, unless it cannot be isolated. */
 async function installRay() {
@@ -27,11 +22,10 @@ async function installRay() {
     console.error(`  Ray is left out, since it cannot be isolated here: ${String(error)}`);
     return undefined;
   }
-  if (!existsSync(`${VENV}/bin/pip`)) await run("python3", ["-m", "venv", VENV]);
-  await run(`${VENV}/bin/pip`, ["install", `ray==${RAY_VERSION}`]);
+  const python = await pythonWith(`ray==${RAY_VERSION}`);
   /** The tasks a second under Ray's best settings. */
   return async (pace: "together" | "in-turn", count: number): Promise<number> => {
-    const script = [`${VENV}/bin/python`, "bench/ray_tasks.py", pace, String(count)];
+    const script = [python, "bench/ray_tasks.py", pace, String(count)];
     const { stdout } = await run("unshare", [...ISOLATED, ...script]);
     const rates: Record<string, number> = JSON.parse(stdout);
     console.error(`  Ray's settings: ${stdout.trim()}`);

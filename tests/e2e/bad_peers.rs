@@ -9,7 +9,7 @@ use std::{
 use pitchin_core::{
     JobSpec, Program,
     id::JobId,
-    limits::{DEFAULT_TIMEOUT, MESSAGE_BYTES},
+    limits::MESSAGE_BYTES,
     link::Link,
     wire::{self, Cause, FromSubmitter, Greeting, Hello, Purpose, Refusal, ToSubmitter, ToWorker},
 };
@@ -72,7 +72,7 @@ impl Peer {
 fn malformed_frames_are_refused_before_and_after_the_greeting() {
     type Offence = fn(&mut Peer);
     let offences: [(&str, Cause, Offence); 6] = [
-        ("malformed message", Cause::Protocol, |peer| peer.send(vec![1, 0xff])),
+        ("malformed message", Cause::Protocol, |peer| peer.send(vec![wire::VERSION as u8, 0xff])),
         ("malformed message", Cause::Protocol, |peer| peer.send(vec![])),
         ("it is text", Cause::Protocol, |peer| peer.send("hello")),
         ("malformed frame", Cause::Protocol, |peer| peer.send_raw(&[0x83, 0x80, 0, 0, 0, 0])),
@@ -135,7 +135,7 @@ fn the_broker_does_not_trust_a_submitter_to_have_checked_its_kernel() {
     ] {
         let program = Program { name: "deep.wgsl".into(), source, ..Program::default() };
         let (grid, buffers) = (Some(vec![1]), Default::default());
-        let spec = JobSpec { program, grid, buffers, task_size: None, timeout: DEFAULT_TIMEOUT };
+        let spec = JobSpec::dispatch(program, grid, buffers);
         let mut peer = Peer::connect(&pool.broker, Some(Purpose::Submit));
         peer.send(wire::encode(&FromSubmitter::Submit(JobId(1), Box::new(spec))));
         peer.await_refusal(Cause::Input, words);

@@ -24,7 +24,9 @@ usage: cargo xtask COMMAND
 
 const WASM: &str = "wasm32-unknown-unknown";
 /// The crates that also run in a browser.
-const PORTABLE: [&str; 7] = ["core", "kernel", "device", "net", "worker", "client", "wasm"];
+const PORTABLE: [&str; 8] = ["core", "kernel", "wasi", "device", "net", "worker", "client", "wasm"];
+/// The crates that are built as WASI programs, each a workspace of its own.
+const GUESTS: [&str; 2] = ["examples/wordstats", "tests/programs"];
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args().skip(1).collect();
@@ -89,6 +91,12 @@ fn lint() -> Result<()> {
         .args(PORTABLE.map(|name| format!("--package=pitchin-{name}")))
         .args(["--target", WASM, "--", "--deny", "warnings"])
         .run()?;
+    for guest in GUESTS {
+        cargo("fmt --check").current_dir(guest).run()?;
+        let mut clippy =
+            cargo("clippy --locked --target wasm32-wasip1 --target-dir ../../target/wasi");
+        clippy.args(["--", "--deny", "warnings"]).current_dir(guest).run()?;
+    }
     npx("tsc --noEmit").run()?;
     npx("tsc --project web").run()?;
     npx("tsc --project web/node").run()?;

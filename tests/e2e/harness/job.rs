@@ -1,10 +1,11 @@
-//! A kernel with its files, in a folder of its own.
+//! A job with its files, in a folder of its own.
 
 use std::{fs, path::PathBuf, process::Command};
 
+use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Device, Outcome, Process, assert_words, npy, pitchin, to_bytes, to_words};
+use super::{Device, Outcome, Process, assert_words, npy, pitchin, program, to_bytes, to_words};
 
 /// A kernel in workgroups of 64, whose body has `id`, `i`, `lane` and `group`. Each of the
 /// `declarations` that begins a line with a buffer gets the next binding.
@@ -27,17 +28,29 @@ pub(crate) fn kernel(declarations: &str, body: &str) -> String {
 /// Commands run in its folder. Outputs go to `out` there, and scratch files to `tmp`.
 pub(crate) struct Job {
     folder: TempDir,
+    /// The file that is run.
+    target: String,
     source: String,
     arguments: Vec<String>,
 }
 
 impl Job {
     pub(crate) fn new(source: impl Into<String>) -> Self {
-        let job =
-            Self { folder: TempDir::new().unwrap(), source: source.into(), arguments: Vec::new() };
+        let (folder, source) = (TempDir::new().unwrap(), source.into());
+        let (target, arguments) = ("kernel.wgsl".into(), Vec::new());
+        let job = Self { folder, target, source: source.clone(), arguments };
         ["out", "tmp"].into_iter().for_each(|name| fs::create_dir(job.path(name)).unwrap());
-        let source = job.source.clone();
         job.file("kernel.wgsl", source)
+    }
+
+    /// Runs this file in the place of `kernel.wgsl`.
+    pub(crate) fn running(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        Self { target: name.into(), ..self.file(name, bytes) }
+    }
+
+    /// Runs the program in `tests/programs`.
+    pub(crate) fn probe() -> Self {
+        Self::new("").running("probe.wasm", program("tests/programs", "probe"))
     }
 
     /// The example that the README shows, on the numbers from 1 to `count`.
@@ -71,6 +84,7 @@ impl Job {
     }
 
     pub(crate) fn file(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
         self
     }
@@ -96,6 +110,33 @@ impl Job {
         npy::decode(&fs::read(self.path(file)).unwrap())
     }
 
+    #[track_caller]
+    pub(crate) fn text(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap_or_else(|error| panic!("{file}: {error}"))
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, file: &str) -> Value {
+        serde_json::from_str(&self.text(file)).unwrap()
+    }
+
+    /// Every file under a folder, hidden ones included, by its path from there.
+    pub(crate) fn tree(&self, folder: &str) -> Vec<String> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(self.path(folder)).into_iter().flatten().map(Result::unwrap) {
+            let name = entry.file_name().into_string().unwrap();
+            if entry.file_type().unwrap().is_dir() {
+                files.extend(
+                    self.tree(&format!("{folder}/{name}")).iter().map(|it| format!("{name}/{it}")),
+                );
+            } else {
+                files.push(name);
+            }
+        }
+        files.sort();
+        files
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -108,19 +149,38 @@ impl Job {
 
     /// `pitchin WORDS kernel.wgsl`, with the job's arguments.
     pub(crate) fn command(&self, words: &str) -> Command {
+        let mut command = self.pitchin(words);
+        command.arg(&self.target).args(&self.arguments);
+        command
+    }
+
+    /// `pitchin job WORDS`, about this job or another on the broker at `link`.
+    #[track_caller]
+    pub(crate) fn manage(&self, link: &str, words: &str) -> Outcome {
+        Process::start(self.pitchin(&format!("job {words} --broker {link}")).arg("--json")).finish()
+    }
+
+    fn pitchin(&self, words: &str) -> Command {
         let mut command = pitchin(words);
-        command.arg("kernel.wgsl").args(&self.arguments);
         command.current_dir(&self.folder).env("TMPDIR", self.path("tmp"));
         command
     }
 
     pub(crate) fn start(&self, link: &str) -> Process {
-        Process::start(self.command("run --json").args(["--broker", link]))
+        Process::start(&mut self.command(&format!("run --json --broker {link}")))
+    }
+
+    /// Leaves the job with a broker, and returns its id.
+    #[track_caller]
+    pub(crate) fn detach(&self, link: &str) -> String {
+        let run =
+            Process::start(&mut self.command(&format!("run --json --detach --broker {link}")));
+        self.finish(run).succeeds().id()
     }
 
     /// Starts the job with no broker.
     pub(crate) fn start_here(&self, device: Device) -> Process {
-        Process::start(self.command("run --json").args(device.flags()))
+        Process::start(&mut self.command(&format!("run --json {}", device.flags().join(" "))))
     }
 
     #[track_caller]
@@ -128,7 +188,7 @@ impl Job {
         self.finish(self.start_here(device))
     }
 
-    /// Waits for a run, which may leave nothing behind but, if it succeeds, its outputs.
+    /// Waits for a run, which may leave nothing in `out` and `tmp` but, if it succeeds, its outputs.
     #[track_caller]
     pub(crate) fn finish(&self, mut run: Process) -> Outcome {
         let outcome = run.finish();

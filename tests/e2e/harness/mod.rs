@@ -7,14 +7,14 @@ mod process;
 mod reference;
 mod relay;
 
-use std::{process::Command, sync::LazyLock};
+use std::{fs, path::Path, process::Command, sync::LazyLock};
 
 use serde_json::Value;
 
 pub(crate) use self::{
     job::{Job, kernel},
     pool::{Broker, Pool, Tab, Worker, on_loopback},
-    process::{Outcome, PATIENCE, Process, await_gone, signal},
+    process::{Outcome, PATIENCE, Process, await_gone, signal, until},
     reference::{Reference, with_reference},
     relay::{Relay, Toward},
 };
@@ -56,6 +56,17 @@ pub(crate) fn pitchin(words: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pitchin"));
     command.args(words.split_whitespace()).env_remove("PITCHIN_BROKER");
     command
+}
+
+/// The WASI program `name`, built from the crate in `folder` as its users would build it.
+pub(crate) fn program(folder: &str, name: &str) -> Vec<u8> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args("build --release --locked --target wasm32-wasip1 --target-dir".split(' '));
+    let built =
+        cargo.arg(root.join("target/wasi")).current_dir(root.join(folder)).output().unwrap();
+    assert!(built.status.success(), "{}; {REMEDY}", String::from_utf8_lossy(&built.stderr));
+    fs::read(root.join(format!("target/wasi/wasm32-wasip1/release/{name}.wasm"))).unwrap()
 }
 
 /// The row of `pitchin devices --json` for the adapter that [`Device::Gpu`] uses.
@@ -109,6 +120,35 @@ macro_rules! on_every_device {
     };
 }
 pub(crate) use on_every_device;
+
+/// Like [`on_every_device`], for jobs that need a CPU. Node is a host of its own.
+macro_rules! on_every_cpu {
+    ($($case:ident),+ $(,)?) => {
+        mod natively {
+            use $crate::harness::{Device, Pool};
+            $(#[test]
+            fn $case() {
+                super::$case(&Pool::native(Device::Cpu));
+            })+
+        }
+
+        fn all_on(pool: $crate::harness::Pool) {
+            let cases: &[(&str, fn(&$crate::harness::Pool))] = &[$((stringify!($case), $case)),+];
+            $crate::harness::each(cases.iter().copied(), |case| case(&pool));
+        }
+
+        #[test]
+        fn on_the_cpu_of_a_tab() {
+            all_on($crate::harness::Pool::tab($crate::harness::Device::Cpu));
+        }
+
+        #[test]
+        fn in_node() {
+            all_on($crate::harness::Pool::node());
+        }
+    };
+}
+pub(crate) use on_every_cpu;
 
 /// Checks every named case, even after one has failed.
 pub(crate) fn each<N: std::fmt::Debug, T>(

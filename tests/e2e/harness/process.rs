@@ -94,7 +94,7 @@ impl Process {
         _ = self.child.wait();
     }
 
-    pub(super) fn input(&mut self) -> &mut impl std::io::Write {
+    pub(crate) fn input(&mut self) -> &mut impl std::io::Write {
         self.child.stdin.as_mut().expect("the process has not finished")
     }
 
@@ -138,17 +138,28 @@ pub(crate) fn signal(id: Pid, signal: Signal) {
     assert_eq!(system.process(id).expect("the process is running").kill_with(signal), Some(true));
 }
 
+/// Asks until there is an answer.
+#[track_caller]
+pub(crate) fn until<T>(mut ask: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(answer) = ask() {
+            return answer;
+        }
+        assert!(Instant::now() < deadline, "what the test waits for has not happened");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
 /// Waits until none of these processes runs.
 #[track_caller]
 pub(crate) fn await_gone(ids: &[Pid]) {
     assert!(!ids.is_empty(), "there is no process to wait for");
-    let deadline = Instant::now() + PATIENCE;
     // An orphan stays a zombie in a container whose first process reaps nothing.
     let runs = |each: &sysinfo::Process| each.status() != ProcessStatus::Zombie;
-    while processes(ProcessesToUpdate::Some(ids)).processes().values().any(runs) {
-        assert!(Instant::now() < deadline, "one of {ids:?} is still running");
-        thread::sleep(Duration::from_millis(20));
-    }
+    until(|| {
+        (!processes(ProcessesToUpdate::Some(ids)).processes().values().any(runs)).then_some(())
+    });
 }
 
 impl Outcome {
@@ -174,6 +185,12 @@ impl Outcome {
     pub(crate) fn json(&self) -> Value {
         let line = self.stdout.lines().last().unwrap_or_default();
         serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}:\n{self}"))
+    }
+
+    /// The job that the summary of `run --json` is about.
+    #[track_caller]
+    pub(crate) fn id(&self) -> String {
+        self.json()["job"].as_str().expect("the summary names the job").into()
     }
 
     /// A number in the summary of `run --json`.

@@ -11,9 +11,9 @@ use pitchin_core::{
     JobSpec, Plan, Program,
     fold::Folder,
     limits::MIB,
-    spec::BufferSpec,
     plan::{self, Revision, Role},
     reflection::Fault,
+    spec::BufferSpec,
 };
 use pitchin_device::{
     Runner,
@@ -38,7 +38,10 @@ fn main() -> Result<()> {
         |(index, (binding, bytes))| {
             let shape = binding.ty.runtime_array().map(|rows| vec![bytes / u64::from(rows.stride)]);
             let input = index < inputs.len();
-            (binding.name.clone(), BufferSpec { shape, input, output: !input, ..BufferSpec::default() })
+            (
+                binding.name.clone(),
+                BufferSpec { shape, input, output: !input, ..BufferSpec::default() },
+            )
         },
     );
     let (grid, buffers) = (Some(vec![x.parse()?, y.parse()?]), buffers.collect());
@@ -50,7 +53,10 @@ fn main() -> Result<()> {
     let mut run =
         |plan: &Plan| futures::executor::block_on(run(&mut runner, spec.kernels(), plan, &inputs));
     while let Err(fault) = run(&plan)? {
-        ensure!(plan.revise(spec.kernels(), fault) == Revision::Continue, "the job cannot be cut: {fault:?}");
+        ensure!(
+            plan.revise(spec.kernels(), fault) == Revision::Continue,
+            "the job cannot be cut: {fault:?}"
+        );
     }
     let start = Instant::now();
     let Ok(parts) = run(&plan)? else { bail!("the second run met a fault that the first did not") };

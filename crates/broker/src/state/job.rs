@@ -216,6 +216,8 @@ impl Job {
         let mut wanted = pace.size(left * share, profile.ops_per_second / plan.item_invocations());
         let mut most = free.end - free.start;
         if plan.is_each() {
+            // A whole run may cost anything, whatever its grid.
+            wanted = if pace.rate().is_some() { wanted } else { 1 };
             // An item has one core, so a lease with fewer than the device has is no quicker.
             wanted = wanted.max(u64::from(profile.cores).min((left * share).ceil() as u64));
             most = most.min(LEASE_RUNS);

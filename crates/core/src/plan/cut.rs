@@ -41,7 +41,10 @@ impl Plan {
         }
         let cut = match judge.cut(pipeline.items, &axes) {
             Ok(cut) => cut,
-            Err(why) => return Ok(self.join(&why)),
+            Err(why) => {
+                self.join(&why);
+                return Ok(());
+            }
         };
         let (mut roles, mut obstacle) = (Vec::new(), None);
         for (index, buffer) in self.buffers.iter().enumerate() {
@@ -54,7 +57,8 @@ impl Plan {
             }
         }
         if let Some(why) = obstacle {
-            return Ok(self.join(&why));
+            self.join(&why);
+            return Ok(());
         }
         let (Cut::Layers { items, .. } | Cut::Equal(items)) = cut;
         self.items = items;
@@ -142,7 +146,8 @@ impl Judge<'_> {
             let mut views = self.plan.passes.iter().flat_map(|pass| pass.bound());
             may_split
                 && views.all(|(_, view)| {
-                    view.buffer != index || rows * buffer.rows.stride % view.rows.stride == 0
+                    view.buffer != index
+                        || (rows * buffer.rows.stride).is_multiple_of(view.rows.stride)
                 })
         });
         match (folds, rows_per_item) {
@@ -221,7 +226,9 @@ impl Cut {
         let len = buffer.rows.len;
         let (invocations, per_item, items) = match *self {
             Self::Layers { invocations, per_item, items } => (invocations, per_item, items),
-            Self::Equal(items) => return (len > 0 && len % items == 0).then_some(len / items),
+            Self::Equal(items) => {
+                return (len > 0 && len.is_multiple_of(items)).then_some(len / items);
+            }
         };
         // The first axis of an image or a matrix may be shorter than a grid that was rounded up.
         let by_shape = match buffer.shape[..] {

@@ -1,6 +1,6 @@
 //! Settles the grid of each pass and the shape of each buffer, where nobody has stated them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use super::{Buffer, Pass, PlanError, Role, Rows, View, Wired, Wiring, wiring::WiredPass};
 use crate::{
@@ -38,10 +38,10 @@ pub(super) fn settle(
     for pass in &wiring.passes {
         share_shapes(wiring, &mut known);
         // Every round has the grid of the first.
-        if !grids.contains_key(&pass.stated) {
+        if let Entry::Vacant(unknown) = grids.entry(pass.stated) {
             let grid = grid(pass, wiring, &known);
             let grid = grid.map_err(|error| wiring.in_pass(pass.stated, pass.name, error))?;
-            grids.insert(pass.stated, grid);
+            unknown.insert(grid);
         }
         for (binding, index) in pass.used().filter(|(used, _)| used.usage.written.is_some()) {
             let (buffer, known) = (&wiring.buffers[index], &mut known[index]);

@@ -19,6 +19,12 @@ fn swept(items: u64, failures: u64) -> Vec<Delivery> {
 }
 
 impl Rig {
+    /// Joins with a device of ten cores, whose first lease has an item for each.
+    fn enlist_cores(&mut self, peer: PeerId) -> Lease {
+        self.register(peer, peer, Profile { cores: 10, ..profile() }, &[]);
+        self.first_lease(peer)
+    }
+
     /// Answers the last request to put results in order.
     fn advance(&mut self, ready: Ready, failure: Option<Failure>) {
         let position =
@@ -41,7 +47,7 @@ impl Rig {
 #[test]
 fn a_task_that_ends_early_gives_back_the_rest_of_its_lease() {
     let mut rig = Rig::running(sweep(1000));
-    let lease = rig.enlist(A);
+    let lease = rig.enlist_cores(A);
     rig.send(A, FromWorker::Deliver(lease.id, swept(3, 0)));
     assert_eq!((lease.items, kept(&rig.commit())), (0..10, Vec::from_iter(Some(0..3))));
     assert_eq!(rig.lease(A).items.start, 3);
@@ -50,7 +56,7 @@ fn a_task_that_ends_early_gives_back_the_rest_of_its_lease() {
 #[test]
 fn after_a_failure_only_earlier_items_are_leased_and_the_job_waits_for_them() {
     let mut rig = Rig::running(sweep(1000));
-    let (first, second) = (rig.enlist(A), rig.enlist(B));
+    let (first, second) = (rig.enlist_cores(A), rig.enlist_cores(B));
     rig.send(B, FromWorker::Deliver(second.id, swept(2, 1)));
     rig.quiet();
     rig.leave(A);
@@ -81,14 +87,14 @@ fn a_manifest_that_no_task_can_have_is_refused() {
     ];
     for steps in cases {
         let mut rig = Rig::running(sweep(1000));
-        let lease = rig.enlist(A);
+        let lease = rig.enlist_cores(A);
         let refusal = rig.try_send(A, FromWorker::Deliver(lease.id, steps.clone())).unwrap_err();
         assert_eq!(
             (refusal.cause, kept(&rig.commit())),
             (Cause::Protocol, Vec::new()),
             "{steps:?}"
         );
-        assert_eq!(rig.enlist(B).items, lease.items, "{steps:?}");
+        assert_eq!(rig.enlist_cores(B).items, lease.items, "{steps:?}");
     }
 }
 
