@@ -37,7 +37,8 @@ export const wasi: Row = async ({ quick, rounds, folder }) => {
     const answers = new Set<string | undefined>();
     const times = await medians(rounds, {
       async ours() {
-        const job = [module, "--each", `arg=${size}..${size}`, "--", "compute", name];
+        const job = [module, "--each", `arg=${size}..${size}`, "--memory", "1GiB"];
+        job.push("--", "compute", name);
         const outcome = await timeJob(folder, desktop("cpu"), job);
         answers.add(outcome.printed[0]);
         return outcome.seconds;

@@ -137,8 +137,8 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-/// Shows an invite link for others on the network, with its QR code.
-pub(crate) fn invite(link: &Link) {
+/// Shows an invite link for others on the network, with its QR code and its join code.
+pub(crate) fn invite(link: &Link, (code, lifetime): (String, std::time::Duration)) {
     if let Ok(code) = QrCode::new(link.to_string()) {
         // Terminals are mostly dark, and scanners want dark modules on light.
         say(code
@@ -148,8 +148,14 @@ pub(crate) fn invite(link: &Link) {
             .build());
     }
     say(format_args!("Anyone who opens this link can lend you their GPU:\n  {link}"));
+    let minutes = lifetime.as_secs() / 60;
+    say(format_args!(
+        "For {minutes} minutes, so can anyone who opens {} and types {code}",
+        link.url
+    ));
     if link.fingerprint.is_some() {
-        say("Their browser will warn about the certificate, which this broker made itself.");
+        say("Their browser will warn about the certificate, which this broker made itself. \
+             They can choose Advanced, and go on.");
     }
 }
 

@@ -9,7 +9,7 @@ mod hardware;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{
     args::{Cli, Command},
@@ -25,6 +25,14 @@ fn main() -> ExitCode {
         Command::Work(args) => until_stopped(commands::work(args, json)),
         Command::Check(args) => until_stopped(commands::check(*args, json)),
         Command::Devices => until_stopped(commands::devices(json)),
+        Command::Worker(args) => until_stopped(commands::worker(args, json)),
+        Command::Invite(args) => until_stopped(commands::invite(*args, json)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "pitchin", &mut script);
+            console::print(String::from_utf8_lossy(&script).trim_end());
+            Ok(())
+        }
         Command::Job(args) => until_stopped(commands::job(args, json)),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

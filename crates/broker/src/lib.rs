@@ -12,6 +12,6 @@ pub mod state;
 mod store;
 
 pub use crate::{
-    server::{Admit, Asset, Exposure, Options, Server, ServerError},
+    server::{Admit, Asset, Certificate, Exposure, Options, Server, ServerError},
     store::{Durability, StoreError},
 };

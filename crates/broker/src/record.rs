@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use pitchin_core::{
     JobSpec, Plan,
+    access::InviteId,
     blob::{Blob, BlobHash, Digest, Slice},
     id::{DeviceIndex, JobId, WorkerId},
     job::{Contribution, Ready, Status},
@@ -62,8 +63,8 @@ pub type Contributor = (WorkerId, DeviceIndex);
 pub enum Write {
     /// Changes nothing: its completion says that all before it is durable.
     Barrier,
-    /// A new job.
-    Create(Arc<Brief>, Box<JobSpec>),
+    /// A new job, and the invite that submitted it.
+    Create(Arc<Brief>, Box<JobSpec>, Option<InviteId>),
     /// A blob that later chunks will name.
     Blob(Blob),
     /// The next part of the inputs. Labels are written twice: they are an output from the start.
@@ -90,8 +91,9 @@ pub enum Write {
     },
     /// More of a streaming job's results can be put in order.
     Advance(Arc<Brief>),
-    /// The outputs of the items that are ready are completed, while the job goes on.
-    Snapshot(Arc<Brief>),
+    /// The outputs of the items that are ready are completed, while the job goes on. The folded
+    /// ones are only if it says so.
+    Snapshot(Arc<Brief>, bool),
     /// The job is over. The outputs of the items that are ready are completed, which may add
     /// notices, and all else is dropped.
     End(Arc<Brief>, Box<Ended>),
@@ -135,6 +137,8 @@ pub enum Stored {
 pub struct Unfinished {
     /// The job.
     pub id: JobId,
+    /// The invite that submitted it.
+    pub owner: Option<InviteId>,
     /// What was asked for.
     pub spec: JobSpec,
     /// Its current plan.
@@ -158,8 +162,21 @@ pub struct Unfinished {
 impl Unfinished {
     /// A job that has only just been submitted.
     pub fn new(id: JobId, spec: JobSpec, plan: Plan) -> Self {
-        let (revision, uploaded, inputs, done, ready, tasks, contributions) = Default::default();
-        Self { id, spec, plan, revision, uploaded, inputs, done, ready, tasks, contributions }
+        let (owner, revision, uploaded, inputs, done, ready, tasks, contributions) =
+            Default::default();
+        Self {
+            id,
+            owner,
+            spec,
+            plan,
+            revision,
+            uploaded,
+            inputs,
+            done,
+            ready,
+            tasks,
+            contributions,
+        }
     }
 }
 
@@ -168,6 +185,8 @@ impl Unfinished {
 pub struct Ended {
     /// What people call it.
     pub name: String,
+    /// The invite that submitted it.
+    pub owner: Option<InviteId>,
     /// How it ended, and what can be downloaded.
     pub status: Status,
     /// What it is found by, if it is done and nobody has collected it.
@@ -180,6 +199,6 @@ pub struct Ended {
 impl Ended {
     /// A job that is not to be found again.
     pub fn new(name: String, status: Status) -> Self {
-        Self { name, status, fingerprint: None, small_outputs: Vec::new() }
+        Self { name, owner: None, status, fingerprint: None, small_outputs: Vec::new() }
     }
 }

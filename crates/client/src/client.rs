@@ -187,9 +187,14 @@ impl Client {
         Ok(Labels::decode(plan, &bytes))
     }
 
-    /// What a job has so far, and whether that is a snapshot rather than what it ended with.
-    pub async fn snapshot(&mut self, job: JobId) -> Result<(Ready, bool), pitchin_net::Error> {
-        self.ask(FromSubmitter::Snapshot(job), |message| match message {
+    /// What a job has so far, and whether that is a snapshot rather than what it ended with. Only
+    /// with `fold` does a snapshot have the folded buffers.
+    pub async fn snapshot(
+        &mut self,
+        job: JobId,
+        fold: bool,
+    ) -> Result<(Ready, bool), pitchin_net::Error> {
+        self.ask(FromSubmitter::Snapshot(job, fold), |message| match message {
             ToSubmitter::Snapshot(id, ready) if id == job => Some((ready, true)),
             other => last_status(job, &other).map(|status| (status.ready.clone(), false)),
         })
@@ -253,7 +258,7 @@ impl Client {
     }
 
     /// Asks once: a question is not worth waiting for a broker that is down.
-    async fn ask<T>(
+    pub(crate) async fn ask<T>(
         &mut self,
         question: FromSubmitter,
         answer: impl Fn(ToSubmitter) -> Option<T>,

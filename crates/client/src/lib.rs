@@ -4,6 +4,7 @@
 //! [`data`] turns files into the bytes of buffers and back, [`Labels`] name the items, and
 //! [`results`] takes outputs apart. Only `files` touches the file system.
 
+mod admin;
 mod client;
 pub mod data;
 #[cfg(not(target_arch = "wasm32"))]

@@ -15,6 +15,8 @@ pub struct Status {
     pub items: u64,
     /// The items that have a result.
     pub done: u64,
+    /// How many plans the job had before this one. With each, a grid job's results may start anew.
+    pub revision: u32,
     /// What can be downloaded. Only a job that [streams](crate::Plan::streams) has any before its
     /// end. One that failed or was cancelled keeps what it had.
     pub ready: Ready,
@@ -81,6 +83,18 @@ pub enum State {
     Done,
     Failed,
     Cancelled,
+}
+
+impl Status {
+    /// What the public may know of it: nothing about who is in the pool.
+    pub fn without_names(mut self) -> Self {
+        match &mut self.phase {
+            Phase::Waiting { reasons } => reasons.clear(),
+            Phase::Ended(Ending::Done(summary)) => summary.workers.clear(),
+            _ => {}
+        }
+        self
+    }
 }
 
 impl Phase {

@@ -5,8 +5,10 @@
 //! The broker leases ranges of items to devices whose [`Profile`] meets the plan's needs, in the
 //! messages of [`wire`].
 
+pub mod access;
 pub mod backoff;
 pub mod blob;
+pub mod census;
 pub mod command;
 pub mod fold;
 pub mod id;

@@ -62,6 +62,19 @@ impl Link {
     }
 }
 
+fn decode(text: &str) -> Result<[u8; 20], LinkError> {
+    let bytes = ALPHABET.decode(text.as_bytes()).ok();
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or(LinkError::BadToken)
+}
+
+impl FromStr for Token {
+    type Err = LinkError;
+
+    fn from_str(text: &str) -> Result<Self, LinkError> {
+        decode(text).map(Self)
+    }
+}
+
 impl FromStr for Link {
     type Err = LinkError;
 
@@ -74,10 +87,7 @@ impl FromStr for Link {
         let (address, fragment) = rest.split_once('#').ok_or(LinkError::NoToken)?;
         // Chat programs add a query to the links that pass through them.
         let address = address.split_once('?').map_or(address, |(before, _)| before);
-        let mut parts = fragment.splitn(2, '.').map(|part| {
-            let bytes = ALPHABET.decode(part.as_bytes()).ok();
-            bytes.and_then(|bytes| bytes.try_into().ok()).ok_or(LinkError::BadToken)
-        });
+        let mut parts = fragment.splitn(2, '.').map(decode);
         Ok(Self {
             url: format!("{scheme}://{}/", address.trim_end_matches('/')),
             token: Token(parts.next().ok_or(LinkError::NoToken)??),

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     JobSpec, Plan, Profile, Program,
-    blob::{Blob, Digest, Slice},
+    access::{Invite, InviteRequest},
+    blob::{Blob, BlobHash, Digest, Slice},
+    census::Census,
     id::{DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
     job::{Listing, Ready, Standing, Status},
     link::Token,
@@ -75,6 +77,8 @@ pub enum Cause {
     Input,
     /// The broker cannot keep or read the job's data.
     Storage,
+    /// The link has run as many jobs as it may for now.
+    Rate,
 }
 
 impl Cause {
@@ -189,6 +193,12 @@ pub enum FromWorker {
     },
     /// Asks for input. Each fetch is answered, in order, with one [`ToWorker::Data`].
     Fetch(PlanId, Slice),
+    /// Asks which blob some [common](crate::plan::Buffer::is_common) input is, in case the worker
+    /// has it. It is answered with one [`ToWorker::Identity`], in order with the fetches.
+    Identify(PlanId, Slice),
+    /// The worker takes no work, for this reason, and hands back the leases that it has not
+    /// answered, which are then settled. With `None`, it takes work again.
+    Rest(Option<String>),
     /// Results.
     Deliver(LeaseId, Vec<Delivery>),
     /// A device is gone for good, and its leases with it.
@@ -206,6 +216,10 @@ pub enum ToWorker {
     SmallLease(Lease, Vec<(Slice, Bytes)>),
     /// Answers a fetch. `None` means that the worker no longer holds a lease that needs the bytes.
     Data(Option<Bytes>),
+    /// Answers [`FromWorker::Identify`]. `None` means that the bytes have to be fetched.
+    Identity(Option<BlobHash>),
+    /// Why the worker is given nothing although a job is running. `None` takes that back.
+    Idle(Option<String>),
     /// The worker can forget a lease: its results are durable, or are not wanted.
     Settled(LeaseId),
     /// The worker can forget a plan, and every lease on it.
@@ -235,8 +249,8 @@ pub enum FromSubmitter {
     /// Answered with [`ToSubmitter::Plan`].
     Describe(JobId),
     /// Makes ready what an unfinished job has so far. Answered with [`ToSubmitter::Snapshot`], or
-    /// with the job's last status if it has ended.
-    Snapshot(JobId),
+    /// with the job's last status if it has ended. Folding costs more, and is done only if asked.
+    Snapshot(JobId, bool),
     /// Answered with [`ToSubmitter::Standings`].
     Explain(JobId),
     /// Answered with [`ToSubmitter::Jobs`].
@@ -246,6 +260,10 @@ pub enum FromSubmitter {
     /// The job's results are safe with the submitter, so it is no longer to be found. Answered with
     /// [`ToSubmitter::Collected`].
     Collected(JobId),
+    /// For an admin. Answered with [`ToSubmitter::Census`].
+    Census,
+    /// For an admin. Answered with [`ToSubmitter::Invites`] or [`ToSubmitter::Code`].
+    Invite(InviteRequest),
 }
 
 /// What a broker tells a submitter.
@@ -272,6 +290,12 @@ pub enum ToSubmitter {
     Found(Vec<(JobId, Digest)>),
     /// The job counts as collected.
     Collected(JobId),
+    /// The pool as it is now.
+    Census(Census),
+    /// The invites that were asked about.
+    Invites(Vec<Invite>),
+    /// A join code, and how long it lasts.
+    Code(String, Duration),
     /// The connection is alive.
     Heartbeat,
     /// The broker is closing the connection.

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::progress::{self, Display, Report};
 use crate::{
-    args::{self, BROKER_VARIABLE, JobCommand, Selector, Which},
+    args::{self, JobCommand, Selector, Which},
     console::{self, Terminal, counted},
     failure::Failure,
 };
@@ -42,9 +42,7 @@ impl Outputs for Unwanted {
 }
 
 pub(crate) async fn job(args: args::Jobs, json: bool) -> Result<(), Failure> {
-    let unnamed =
-        || Failure::Input(format!("name the broker with --broker LINK or {BROKER_VARIABLE}"));
-    let mut jobs = Jobs { client: Client::connect(args.broker.ok_or_else(unnamed)?).await?, json };
+    let mut jobs = Jobs { client: super::connect(args.broker).await?, json };
     match args.command {
         JobCommand::List => jobs.list().await,
         JobCommand::Show(which) => jobs.show(which).await,
@@ -228,7 +226,7 @@ impl Jobs {
             State::Uploading => {
                 return Err(Failure::Job(format!("the inputs of job {id} have not all arrived")));
             }
-            _ if args.partial => self.client.snapshot(id).await?,
+            _ if args.partial => self.client.snapshot(id, true).await?,
             _ => {
                 let (is, or) = match state {
                     State::Failed => ("has failed", ""),

@@ -58,6 +58,18 @@ pub(super) fn tool(request: &Request) -> Result<Option<Tool<'_>>, Failure> {
     Ok(Some(tool))
 }
 
+/// The job of a request that is whole in itself, with no lines of standard input to wait for.
+pub(super) async fn prepare(request: &Request, admitter: &Admitter) -> Result<Prepared, Failure> {
+    match (tool(request)?, &request.each) {
+        (Some(tool), Some(each)) => Ok(tool.each(each)?),
+        (Some(_), None) => Err(Failure::input("the program needs --each")),
+        (None, _) => {
+            let (passes, kernels) = kernels(request, admitter).await?;
+            Ok(request.plan(&passes, &kernels, Rc::new(Disk))?)
+        }
+    }
+}
+
 /// What a request wants of its job.
 pub(super) fn wanted<'a>(request: &'a Request, prepared: &'a Prepared) -> Wanted<'a> {
     let (plan, failures) = (&prepared.job.plan, request.failures.as_deref());

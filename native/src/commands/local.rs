@@ -32,7 +32,7 @@ pub(super) async fn with_pool<T>(
         devices => devices?,
     };
     if share {
-        console::invite(&server.invite());
+        console::invite(&server.invite(), server.join_code());
     }
 
     let work = async {

@@ -5,29 +5,48 @@ use std::{
     path::PathBuf,
 };
 
-use pitchin_broker::{Asset, Durability, Exposure, Options, Server};
+use pitchin_broker::{Asset, Certificate, Durability, Exposure, Options, Server, ServerError};
 use serde_json::json;
 
-use crate::{args, child::admit::Admitter, console, failure::Failure};
+use crate::{
+    args::{self, LogFormat},
+    child::admit::Admitter,
+    console,
+    failure::Failure,
+    hardware,
+};
 
 const PORT: u16 = 7878;
 const ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> {
-    let args::Serve { listen, data, share, behind_proxy } = args;
-    if let Some(Some(url)) = &behind_proxy
-        && !(url.starts_with("https://") || url.starts_with("http://"))
-    {
-        return Err(Failure::input("the URL of --behind-proxy starts with https:// or http://"));
+    let args::Serve {
+        listen, data, share, name, about, url, tls_cert, tls_key, behind_proxy, ..
+    } = args;
+    let logger =
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(args.log_level);
+    match args.log {
+        LogFormat::Text => logger.with_target(false).init(),
+        LogFormat::Json => logger.with_target(false).json().flatten_event(true).init(),
     }
-    let listen = listen.unwrap_or(address(share, PORT));
+    let exposure = match (tls_cert.zip(tls_key), &behind_proxy) {
+        (Some((chain, key)), _) => Exposure::Certified(Certificate { chain, key }),
+        (None, Some(_)) => Exposure::BehindProxy,
+        (None, None) => Exposure::Direct,
+    };
+    let listen =
+        listen.unwrap_or(address(share || matches!(exposure, Exposure::Certified(_)), PORT));
     let options = options(listen, super::data_folder(data, "broker")?, Admitter::default());
-    let exposure = behind_proxy.map_or(Exposure::Direct, Exposure::BehindProxy);
-    let server = Server::bind(Options { exposure, ..options }).await.map_err(Failure::job)?;
+    let (name, about) = (name.unwrap_or(options.name), about.unwrap_or_default());
+    let options = Options { exposure, url: url.or(behind_proxy.flatten()), name, about, ..options };
+    let server = Server::bind(options).await.map_err(|error| match error {
+        ServerError::Pem { .. } => Failure::input(error),
+        _ => Failure::job(error),
+    })?;
 
     let (invite, admin) = (server.invite(), server.admin());
     if share {
-        console::invite(&invite);
+        console::invite(&invite, server.join_code());
     }
     if json {
         console::print_json(
@@ -36,7 +55,7 @@ pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> 
     } else {
         console::print(format_args!(
             "The broker is at {}\n\nTo lend a device, open the invite link in a browser, or run:\n  \
-             pitchin work {invite}\n\nTo run a job, use the admin link, and keep it to yourself:\n  \
+             pitchin work {invite}\n\nThe admin link opens the dashboard and runs jobs. Keep it to yourself:\n  \
              pitchin run KERNEL.wgsl --broker {admin}",
             invite.url
         ));
@@ -59,6 +78,9 @@ pub(super) fn options(listen: SocketAddr, data: PathBuf, admitter: Admitter) -> 
     Options {
         listen,
         exposure: Exposure::Direct,
+        url: None,
+        name: hardware::host_name(),
+        about: String::new(),
         data,
         durability: Durability::Synced,
         assets: ASSETS,

@@ -14,14 +14,14 @@ use std::{
 use pitchin_core::{
     Reflection,
     id::JobId,
-    wire::{FromSubmitter, FromWorker, Refusal},
+    wire::{FromSubmitter, FromWorker, Refusal, ToSubmitter},
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::ServerError;
 use crate::{
     record::Write,
-    state::{Broker, Effect, Outgoing, PeerId, Receipt},
+    state::{Broker, Caller, Effect, Gauges, Outgoing, PeerId, Receipt},
     store::{Outcome, Writer},
 };
 
@@ -39,8 +39,10 @@ const OUTBOX: usize = 16_384;
 /// A peer's message.
 pub(super) enum Request {
     Worker(FromWorker),
+    /// What the server has answered by itself, to be sent in its turn.
+    Answered(ToSubmitter),
     /// With the reflection of each kernel that it submits.
-    Submitter(FromSubmitter, Vec<Reflection>),
+    Submitter(Caller, FromSubmitter, Vec<Reflection>),
 }
 
 type Outbox = mpsc::Sender<Result<Outgoing, Refusal>>;
@@ -50,6 +52,7 @@ enum Input {
     Request(PeerId, Request, OwnedSemaphorePermit),
     Disconnected(PeerId),
     Unreadable(JobId, String),
+    Gauges(oneshot::Sender<Gauges>),
 }
 
 /// The writes that some inputs caused, and their shares of the backlog.
@@ -88,6 +91,13 @@ impl HubHandle {
 
     pub(super) fn has_stopped(&self) -> bool {
         self.inputs.is_closed()
+    }
+
+    /// `None` if the hub has stopped.
+    pub(super) async fn gauges(&self) -> Option<Gauges> {
+        let (reply, gauges) = oneshot::channel();
+        self.send(Input::Gauges(reply));
+        gauges.await.ok()
     }
 
     pub(super) fn unreadable(&self, job: JobId, reason: String) {
@@ -179,13 +189,18 @@ impl Hub {
             Input::Connected(peer, outbox) => drop(self.outboxes.insert(peer, outbox)),
             Input::Disconnected(peer) => self.close(peer, now),
             Input::Unreadable(job, reason) => self.broker.handle_unreadable(job, &reason, now),
+            Input::Gauges(reply) => _ = reply.send(self.broker.gauges()),
             Input::Request(peer, ..) if !self.outboxes.contains_key(&peer) => {}
             Input::Request(peer, request, share) => {
                 let broker = &mut self.broker;
                 let verdict = match request {
                     Request::Worker(message) => broker.handle_worker(peer, message, now),
-                    Request::Submitter(message, kernels) => {
-                        broker.handle_submitter(peer, message, &kernels, now)
+                    Request::Answered(answer) => {
+                        _ = self.outboxes[&peer].try_send(Ok(Outgoing::Submitter(answer)));
+                        Ok(())
+                    }
+                    Request::Submitter(caller, message, kernels) => {
+                        broker.handle_submitter((peer, &caller), message, &kernels, now)
                     }
                 };
                 if let Err(refusal) = verdict {

@@ -8,12 +8,18 @@ use std::{
 };
 
 use pitchin_core::{
+    access::InviteId,
     link::{Fingerprint, Token},
-    wire::{Cause, Hello, Purpose, Refusal},
 };
-use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+use rustls::{
+    ServerConfig,
+    pki_types::{
+        CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer,
+        pem::{self, PemObject},
+    },
+};
 
-use super::ServerError;
+use super::{Certificate, ServerError};
 use crate::StoreError;
 
 /// A data folder that only its owner can read, and that no other broker is using.
@@ -27,6 +33,7 @@ pub(super) struct Keys {
     pub(super) invite: Token,
     pub(super) admin: Token,
     pub(super) leases: [u8; 32],
+    invites: [u8; 32],
 }
 
 impl Folder {
@@ -61,6 +68,7 @@ impl Folder {
             invite: token("pitchin 2027-01 invite token"),
             admin: token("pitchin 2027-01 admin token"),
             leases: derive("pitchin 2027-01 lease seals"),
+            invites: derive("pitchin 2027-01 invites"),
         })
     }
 
@@ -78,13 +86,7 @@ impl Folder {
             sign().map_err(io::Error::other)
         })?;
         let fingerprint = Fingerprint::of(&certificate);
-        #[expect(deprecated, reason = "ring builds anywhere with just a C compiler")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
-        Ok((Arc::new(config), fingerprint))
+        Ok((tls(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?, fingerprint))
     }
 
     /// The contents of an owner-only file, which `make` supplies the first time.
@@ -110,15 +112,45 @@ impl Folder {
 }
 
 impl Keys {
-    /// Whether a peer's token grants what it has come for.
-    pub(super) fn check(&self, hello: &Hello) -> Result<(), Refusal> {
-        // Comparing hashes takes the same time wherever they differ.
-        let is = |token: &Token| blake3::hash(&token.0) == blake3::hash(&hello.token.0);
-        match (is(&self.admin), is(&self.invite), hello.purpose) {
-            (true, ..) | (_, true, Purpose::Work) => Ok(()),
-            (_, true, Purpose::Submit) => Err(Cause::Token
-                .because("an invite link only lets a device contribute; jobs need the admin link")),
-            _ => Err(Cause::Token.because("the link's token is wrong; ask for the link again")),
-        }
+    /// An invite's token: its id, and what only this broker can have made of that.
+    pub(super) fn token(&self, invite: InviteId) -> Token {
+        let (id, mut token) = (invite.0.to_le_bytes(), [0; 20]);
+        token.copy_from_slice(&blake3::keyed_hash(&self.invites, &id).as_bytes()[..20]);
+        token[..id.len()].copy_from_slice(&id);
+        Token(token)
     }
+
+    /// The invite that a token claims to be of.
+    pub(super) fn invite_of(token: &Token) -> InviteId {
+        InviteId(u32::from_le_bytes(*token.0.first_chunk().expect("a token is longer")))
+    }
+}
+
+/// TLS with a certificate that an authority vouches for.
+pub(super) fn vouched(
+    Certificate { chain, key }: &Certificate,
+) -> Result<Arc<ServerConfig>, ServerError> {
+    let unusable = |path: &PathBuf| {
+        let path = path.clone();
+        move |error: pem::Error| ServerError::Pem { path, error }
+    };
+    let certificates =
+        CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let certificates = certificates
+        .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) });
+    tls(
+        certificates.map_err(unusable(chain))?,
+        PrivateKeyDer::from_pem_file(key).map_err(unusable(key))?,
+    )
+}
+
+fn tls(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> Result<Arc<ServerConfig>, ServerError> {
+    #[expect(deprecated, reason = "ring builds anywhere with just a C compiler")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(config.with_no_client_auth().with_single_cert(chain, key)?))
 }

@@ -1,8 +1,10 @@
-//! The broker's edge: a listener that serves the volunteer page and the socket on one origin.
+//! The broker's edge: a listener that serves the pages and the socket on one origin.
 
+mod gate;
 mod http;
 mod hub;
 mod identity;
+mod pages;
 mod peer;
 
 use std::{
@@ -15,22 +17,20 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use pitchin_core::{
-    Program, Reflection,
-    link::{Fingerprint, Link, Token},
-    reflection::KernelError,
-};
+use pitchin_core::{Program, Reflection, link::Link, reflection::KernelError};
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_rustls::TlsAcceptor;
 
 use self::{
+    gate::Gate,
     hub::{Hub, HubHandle},
-    identity::{Folder, Keys},
+    identity::Folder,
+    pages::Served,
 };
 use crate::{
     Durability, StoreError,
     state::Broker,
-    store::{self, Reader},
+    store::{self, Invites, Reader},
 };
 
 /// The connections that have not shown a token yet. More are closed at once.
@@ -46,10 +46,21 @@ pub type Admit =
 /// What stands between the listener and its peers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exposure {
-    /// Nothing, so any listener but one on loopback uses TLS.
+    /// Nothing, so any listener but one on loopback uses TLS, with a certificate of its own making.
     Direct,
-    /// A proxy that does the TLS, and that peers reach at this URL if it is known.
-    BehindProxy(Option<String>),
+    /// Nothing, and it uses TLS with this certificate.
+    Certified(Certificate),
+    /// A proxy that does the TLS.
+    BehindProxy,
+}
+
+/// The PEM files of a certificate that browsers trust.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Certificate {
+    /// The certificate, and those that vouch for it.
+    pub chain: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
 }
 
 /// How to run a broker.
@@ -58,6 +69,12 @@ pub struct Options {
     pub listen: SocketAddr,
     /// What stands in front of that address.
     pub exposure: Exposure,
+    /// The URL at which peers reach it, if that is not the listener's address.
+    pub url: Option<String>,
+    /// Whose pool it is, for volunteers to read.
+    pub name: String,
+    /// What the pool is used for.
+    pub about: String,
     /// The folder for its secrets and its store.
     pub data: PathBuf,
     /// Whether the store waits for the disk.
@@ -80,14 +97,20 @@ pub enum ServerError {
     Store(#[from] StoreError),
     #[error("the broker's certificate: {0}")]
     Tls(#[from] rustls::Error),
+    #[error("{}: {error}", path.display())]
+    Pem { path: PathBuf, error: rustls::pki_types::pem::Error },
     #[error("the thread that writes the store has stopped")]
     WriterStopped,
 }
 
 /// What every connection needs.
 struct Shared {
-    keys: Keys,
-    assets: &'static [Asset],
+    gate: Gate,
+    name: String,
+    about: String,
+    /// Whether only this machine reaches the listener, with no proxy for others to come through.
+    is_private: bool,
+    assets: Vec<Served>,
     admit: Admit,
     reader: Reader,
     hub: HubHandle,
@@ -96,8 +119,7 @@ struct Shared {
 /// A broker that is listening, and will answer once it [runs](Self::run).
 pub struct Server {
     listener: TcpListener,
-    tls: Option<(TlsAcceptor, Fingerprint)>,
-    url: String,
+    tls: Option<TlsAcceptor>,
     local_url: String,
     shared: Arc<Shared>,
     hub: Hub,
@@ -107,13 +129,20 @@ pub struct Server {
 impl Server {
     /// Opens the store and binds the listener.
     pub async fn bind(options: Options) -> Result<Self, ServerError> {
-        let Options { listen, exposure, data, durability, assets, admit } = options;
+        let Options { listen, exposure, url, name, about, data, durability, assets, admit } =
+            options;
         let folder = Folder::lock(&data)?;
         let refused = |error| ServerError::Listen { address: listen, error };
         let listener = TcpListener::bind(listen).await.map_err(refused)?;
         let bound = listener.local_addr().map_err(refused)?;
-        let secure = exposure == Exposure::Direct && !bound.ip().is_loopback();
-        let tls = secure.then(|| folder.tls()).transpose()?;
+        let (tls, fingerprint) = match &exposure {
+            Exposure::Direct if !bound.ip().is_loopback() => {
+                folder.tls().map(|(config, pinned)| (Some(config), Some(pinned)))?
+            }
+            Exposure::Certified(certificate) => (Some(identity::vouched(certificate)?), None),
+            Exposure::Direct | Exposure::BehindProxy => (None, None),
+        };
+        let secure = tls.is_some();
 
         let url_at = |anywhere: fn() -> IpAddr| {
             let ip = if bound.ip().is_unspecified() { anywhere() } else { bound.ip() };
@@ -123,21 +152,33 @@ impl Server {
                 SocketAddr::new(ip, bound.port())
             )
         };
-        let url = match exposure {
-            Exposure::BehindProxy(Some(url)) => format!("{}/", url.trim_end_matches('/')),
-            _ => url_at(network_address),
-        };
+        let url = url.map_or_else(
+            || url_at(network_address),
+            |url| format!("{}/", url.trim_end_matches('/')),
+        );
 
         let keys = folder.keys()?;
         let (writer, reader, jobs) = store::open(&data, durability)?;
         let seed = getrandom::u64().expect("the operating system has a source of randomness");
         let (hub, handle) = Hub::new(Broker::new(keys.leases, seed, jobs, Instant::now()), writer);
+        let link = Link { url, token: keys.invite, fingerprint };
+        let gate = Gate::new(keys, link, Invites::open(&data, durability)?)?;
+        let is_private = bound.ip().is_loopback() && exposure != Exposure::BehindProxy;
+        let assets = assets.iter().map(Served::from).collect();
         Ok(Self {
             listener,
-            tls: tls.map(|(config, fingerprint)| (config.into(), fingerprint)),
-            url,
+            tls: tls.map(TlsAcceptor::from),
             local_url: url_at(|| Ipv4Addr::LOCALHOST.into()),
-            shared: Arc::new(Shared { keys, assets, admit, reader, hub: handle }),
+            shared: Arc::new(Shared {
+                gate,
+                name,
+                about,
+                is_private,
+                assets,
+                admit,
+                reader,
+                hub: handle,
+            }),
             hub,
             _folder: folder,
         })
@@ -145,21 +186,22 @@ impl Server {
 
     /// The link that lets a device contribute, and nothing else.
     pub fn invite(&self) -> Link {
-        self.link(&self.url, self.shared.keys.invite)
+        self.shared.gate.link(None)
     }
 
-    /// The link that also runs jobs.
+    /// A code that stands for that link on the broker's page, and how long it does.
+    pub fn join_code(&self) -> (String, Duration) {
+        (self.shared.gate.new_code(None), gate::CODE_LIFETIME)
+    }
+
+    /// The link that grants everything.
     pub fn admin(&self) -> Link {
-        self.link(&self.url, self.shared.keys.admin)
+        self.shared.gate.admin_link()
     }
 
     /// The admin link for use on this machine, which does not depend on its network.
     pub fn local_admin(&self) -> Link {
-        self.link(&self.local_url, self.shared.keys.admin)
-    }
-
-    fn link(&self, url: &str, token: Token) -> Link {
-        Link { url: url.into(), token, fingerprint: self.tls.as_ref().map(|(_, pinned)| *pinned) }
+        Link { url: self.local_url.clone(), ..self.admin() }
     }
 
     /// Serves until the future is dropped.
@@ -167,14 +209,14 @@ impl Server {
         let strangers = Arc::new(Semaphore::new(STRANGERS));
         let accept = async {
             loop {
-                let Ok((stream, _)) = self.listener.accept().await else {
+                let Ok((stream, from)) = self.listener.accept().await else {
                     // Most likely no file descriptor is free, and one soon will be.
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
                 if let Ok(stranger) = strangers.clone().try_acquire_owned() {
-                    let tls = self.tls.as_ref().map(|(acceptor, _)| acceptor.clone());
-                    tokio::spawn(http::serve(stream, tls, stranger, self.shared.clone()));
+                    let (peer, tls) = ((stream, from.ip().to_canonical()), self.tls.clone());
+                    tokio::spawn(http::serve(peer, tls, stranger, self.shared.clone()));
                 }
             }
         };

@@ -1,6 +1,6 @@
 //! A connection once it is a WebSocket: the handshake, the limits, and the bytes in and out.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{
@@ -10,8 +10,9 @@ use futures::{
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use pitchin_core::{
+    access::Grant,
     limits::{MESSAGE_BYTES, PASSES},
-    text::Size,
+    text::{self, Size},
     wire::{
         self, Cause, FromSubmitter, Greeting, HEARTBEAT, Hello, Purpose, Refusal, ToSubmitter,
         ToWorker,
@@ -36,7 +37,11 @@ use super::{
     http::PATIENCE,
     hub::{Request, Session},
 };
-use crate::{state::Outgoing, store::Reader};
+use crate::{
+    record::Tensor,
+    state::{Caller, Outgoing},
+    store::Reader,
+};
 
 type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
@@ -63,6 +68,7 @@ async fn open(stream: TokioIo<Upgraded>, message_bytes: usize) -> Socket {
 
 pub(super) async fn serve(
     stream: TokioIo<Upgraded>,
+    (from, origin): (IpAddr, Option<String>),
     stranger: OwnedSemaphorePermit,
     shared: Arc<Shared>,
 ) {
@@ -73,12 +79,17 @@ pub(super) async fn serve(
             .await
             .map_err(|_| late())??;
         let hello = Hello::decode(&bytes)?;
-        shared.keys.check(&hello)?;
-        Ok::<_, End>(hello.purpose)
+        let pass = shared.gate.check(&hello.token)?;
+        pass.allows(hello.purpose, origin.as_deref())?;
+        Ok::<_, End>((hello.purpose, pass))
     };
-    let purpose = match hello.await {
-        Ok(purpose) => purpose,
+    let log = |end: &End| {
+        end.as_ref().inspect(|refusal| tracing::warn!(%from, reason = text::one_line(&refusal.message), "peer refused"));
+    };
+    let (purpose, pass) = match hello.await {
+        Ok(admitted) => admitted,
         Err(end) => {
+            log(&end);
             return refuse(socket, end.map(|refusal| wire::encode(&Greeting::Err(refusal)))).await;
         }
     };
@@ -92,9 +103,11 @@ pub(super) async fn serve(
     let (session, outbox) = shared.hub.connect();
     let (mut sink, mut stream) = socket.split();
     let Err(end) = tokio::select! {
-        end = read(&mut stream, purpose, &session, &shared) => end,
-        end = write(&mut sink, purpose, outbox, &shared) => end,
+        end = read(&mut stream, (purpose, &pass.caller), &session, &shared) => end,
+        end = write(&mut sink, (purpose, &pass.caller), outbox, &shared) => end,
+        refusal = pass.ended() => Err(Some(refusal)),
     };
+    log(&end);
     drop(session);
     let last_words = end.map(|refusal| match purpose {
         Purpose::Work => wire::encode(&ToWorker::Refused(refusal)),
@@ -105,9 +118,9 @@ pub(super) async fn serve(
 
 async fn read(
     stream: &mut SplitStream<Socket>,
-    purpose: Purpose,
+    (purpose, caller): (Purpose, &Caller),
     session: &Session,
-    shared: &Shared,
+    shared: &Arc<Shared>,
 ) -> Result<Infallible, End> {
     let mut allowance = Allowance::new();
     loop {
@@ -115,22 +128,37 @@ async fn read(
         let size = bytes.len();
         let request = match purpose {
             Purpose::Work => Request::Worker(decode(bytes).await?),
-            Purpose::Submit => {
-                let (message, mut kernels) = (decode(bytes).await?, Vec::new());
-                if let FromSubmitter::Submit(_, spec) = &message {
-                    for program in spec.kernels().iter().take(PASSES) {
-                        let admitted = (shared.admit)(program.clone()).await;
-                        kernels.push(
-                            admitted
-                                .map_err(|it| Cause::Input.because(it.render(&program.name)))?,
-                        );
-                    }
-                }
-                Request::Submitter(message, kernels)
-            }
+            Purpose::Submit => submission(decode(bytes).await?, caller, shared).await?,
         };
         session.request(request, size).await;
     }
+}
+
+/// Does the part of a submitter's request that is not the state machine's.
+async fn submission(
+    mut message: FromSubmitter,
+    caller: &Caller,
+    shared: &Arc<Shared>,
+) -> Result<Request, End> {
+    let mut kernels = Vec::new();
+    match &mut message {
+        FromSubmitter::Submit(_, spec) => {
+            // The public must not get to put text before the compiler.
+            let conformed = caller.narrowing().map_or(Ok(()), |narrowing| narrowing.conform(spec));
+            conformed.map_err(|breach| Cause::Input.because(breach))?;
+            for program in spec.kernels().iter().take(PASSES) {
+                let admitted = (shared.admit)(program.clone()).await;
+                kernels
+                    .push(admitted.map_err(|it| Cause::Input.because(it.render(&program.name)))?);
+            }
+        }
+        FromSubmitter::Invite(request) if *caller.grant == Grant::Admin => {
+            let (request, shared) = (request.clone(), shared.clone());
+            return aside(false, move || Ok(Request::Answered(shared.gate.answer(request)?))).await;
+        }
+        _ => {}
+    }
+    Ok(Request::Submitter(caller.clone(), message, kernels))
 }
 
 /// Does `work` here if it is `quick`, and otherwise where it holds up no other connection.
@@ -149,7 +177,7 @@ async fn decode<T: DeserializeOwned + Send + 'static>(bytes: Bytes) -> Result<T,
 
 async fn write(
     sink: &mut SplitSink<Socket, Message>,
-    purpose: Purpose,
+    (purpose, caller): (Purpose, &Caller),
     mut outbox: mpsc::Receiver<Result<Outgoing, Refusal>>,
     shared: &Arc<Shared>,
 ) -> Result<Infallible, End> {
@@ -162,6 +190,11 @@ async fn write(
                 return Err(Some(
                     Cause::Busy.because("this peer does not keep up with its messages"),
                 ));
+            }
+            (Ok(Some(Ok(Outgoing::Submitter(ToSubmitter::Status(status))))), _)
+                if caller.narrowing().is_some() =>
+            {
+                wire::encode(&ToSubmitter::Status(status.without_names()))
             }
             (Ok(Some(outgoing)), _) => encode(outgoing?, purpose, shared).await?,
         };
@@ -176,6 +209,12 @@ async fn encode(outgoing: Outgoing, purpose: Purpose, shared: &Arc<Shared>) -> R
     let (job, tensor, slice) = match outgoing {
         Outgoing::Worker(message) => return Ok(wire::encode(&message)),
         Outgoing::Submitter(message) => return Ok(wire::encode(&message)),
+        Outgoing::Identity(job, slice) => {
+            let chunks = shared.reader.find(job, Tensor::Input, &slice).unwrap_or_default();
+            let hash =
+                chunks.into_iter().find(|chunk| chunk.slice == slice).map(|chunk| chunk.hash);
+            return Ok(wire::encode(&ToWorker::Identity(hash)));
+        }
         Outgoing::Plan(job, name) => {
             let shared = shared.clone();
             let read =

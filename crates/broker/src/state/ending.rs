@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use pitchin_core::{
     id::{JobId, PlanId},
-    job::{Ending, Phase, Ready, State, Summary},
+    job::{Ending, Phase, Ready, State, Status, Summary},
     task::{Failure, Verdict},
     wire::{ToSubmitter, ToWorker},
 };
 
 use super::{
-    Broker, RETENTION, Then, UPLOAD_PATIENCE,
+    Broker, RETENTION, Then,
     job::{Job, Stage},
 };
 use crate::record::{Ended, Write};
@@ -87,6 +87,7 @@ impl Broker {
     /// after a restart.
     pub(super) fn fail_unwritten(&mut self, id: JobId, reason: &str, now: Instant) {
         if self.jobs.contains_key(&id) {
+            tracing::error!(job = %id, reason, "a job cannot be stored");
             let ending = Ending::Failed(format!("the broker cannot store it: {reason}"));
             let record = self.stop(id, ending, now);
             self.retire(record, now);
@@ -101,7 +102,8 @@ impl Broker {
         if fingerprint.is_none() {
             self.resumable.remove(&(job.fingerprint.spec, id));
         }
-        let record = Ended { fingerprint, ..Ended::new(job.brief.name.clone(), status) };
+        let record =
+            Ended { fingerprint, owner: job.owner, ..Ended::new(job.brief.name.clone(), status) };
         self.recall(plan, now);
         record
     }
@@ -110,6 +112,13 @@ impl Broker {
         let (id, outputs) = (record.status.job, std::mem::take(&mut record.small_outputs));
         let Some(job) = self.jobs.remove(&id) else { return };
         self.ready.remove(&job.turn);
+        let Status { phase, items, done, .. } = &record.status;
+        tracing::info!(job = %id, name = record.name, state = %phase.state(), items, done, "job ended");
+        *match phase.state() {
+            State::Done => &mut self.totals.jobs_done,
+            State::Cancelled => &mut self.totals.jobs_cancelled,
+            _ => &mut self.totals.jobs_failed,
+        } += 1;
         for peer in job.followers {
             self.ties.remove(&(peer, id));
             for (slice, bytes) in outputs.clone() {
@@ -146,7 +155,7 @@ impl Broker {
             self.write(id, Write::Remove, Then::Nothing);
         }
         let is_abandoned = |job: &&Job| match job.stage {
-            Stage::Uploading(heard) => heard + UPLOAD_PATIENCE <= now,
+            Stage::Uploading(heard) => heard + job.patience <= now,
             _ => false,
         };
         for id in self.jobs.values().filter(is_abandoned).map(Job::id).collect::<Vec<_>>() {

@@ -9,11 +9,13 @@ use pitchin_core::{
     wire::{Refusal, ToSubmitter},
 };
 
-use super::{Broker, Effect, Outgoing, PeerId, RETENTION, Then, job::Stage, submitters::unknown};
+use super::{
+    Broker, Caller, Effect, Outgoing, PeerId, RETENTION, Then, job::Stage, submitters::unknown,
+};
 use crate::record::Write;
 
 /// The jobs in a list, and the devices in an explanation.
-const LINES: usize = 1000;
+pub(super) const LINES: usize = 1000;
 
 impl Broker {
     /// Has `peer` follow a job, and tells it the job's status at once.
@@ -42,7 +44,12 @@ impl Broker {
     }
 
     /// Makes ready what a job has so far.
-    pub(super) fn handle_snapshot(&mut self, peer: PeerId, id: JobId) -> Result<(), Refusal> {
+    pub(super) fn handle_snapshot(
+        &mut self,
+        peer: PeerId,
+        id: JobId,
+        fold: bool,
+    ) -> Result<(), Refusal> {
         match self.jobs.get(&id).map(|job| (job.stage, job.brief.clone())) {
             Some((Stage::Uploading(_), _)) => {
                 self.tell_submitter(peer, ToSubmitter::Snapshot(id, Ready::default()));
@@ -50,7 +57,7 @@ impl Broker {
             Some((Stage::Running | Stage::Revising, brief)) => {
                 // If the write fails, so does the job, and only its followers hear of that.
                 self.follow(peer, id)?;
-                self.write(id, Write::Snapshot(brief), Then::Snapshot(peer));
+                self.write(id, Write::Snapshot(brief, fold), Then::Snapshot(peer));
             }
             Some((Stage::Ending, _)) | None => self.follow(peer, id)?,
         }
@@ -66,9 +73,7 @@ impl Broker {
         let standings = self.pool.devices.iter().take(LINES).map(|(&(_, index), device)| {
             let own = device.leases.iter().filter(|active| active.lease.plan.job == id);
             let items = own.map(|active| active.rest.end - active.rest.start).sum();
-            let reason = match job
-                .map(|job| (job, job.objection((device.worker, index), &device.profile)))
-            {
+            let reason = match job.map(|job| (job, job.objection(device, index))) {
                 _ if device.stalled => Some("it has stopped answering".into()),
                 _ if items > 0 => None,
                 None => Some("the job has ended".into()),
@@ -94,10 +99,11 @@ impl Broker {
     }
 
     /// Lists the newest jobs.
-    pub(super) fn handle_list(&mut self, peer: PeerId, now: Instant) {
+    pub(super) fn handle_list(&mut self, peer: PeerId, caller: &Caller, now: Instant) {
         let unfinished = self.jobs.iter().map(|(&id, job)| (job.turn, id));
         let mut turns: Vec<_> =
             unfinished.chain(self.ended.iter().map(|(&id, kept)| (kept.turn, id))).collect();
+        turns.retain(|&(_, id)| self.owner(id).is_some_and(|owner| caller.may_discover(owner)));
         turns.sort_unstable();
         let listings = turns.into_iter().rev().take(LINES).map(|(_, id)| {
             let (name, status, ended) = match self.jobs.get(&id) {
@@ -123,9 +129,13 @@ impl Broker {
     }
 
     /// Names the jobs with this spec that a submitter could take up instead of making a new one.
-    pub(super) fn handle_find(&mut self, peer: PeerId, spec: Digest) {
+    pub(super) fn handle_find(&mut self, peer: PeerId, caller: &Caller, spec: Digest) {
         let found = self.resumable.range((spec, JobId(0))..=(spec, JobId(u64::MAX)));
-        let found = found.take(LINES).map(|(&(_, id), &inputs)| (id, inputs));
+        let is_own = |id| self.owner(id) == Some(caller.invite) && caller.narrowing().is_none();
+        let found = found
+            .filter(|&(&(_, id), _)| is_own(id))
+            .take(LINES)
+            .map(|(&(_, id), &inputs)| (id, inputs));
         self.tell_submitter(peer, ToSubmitter::Found(found.collect()));
     }
 

@@ -3,24 +3,32 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use pitchin_core::{
     Plan, Profile,
+    access::InviteId,
     blob::Slice,
-    id::{BufferIndex, JobId, PlanId},
+    id::{BufferIndex, DeviceIndex, JobId, PlanId},
     job::{Contribution, Phase, Ready, Status},
     limits::{LEASE_RUNS, LEASE_TASKS, MIB, SMALL_BYTES},
     plan::{Items, Role},
     profile::{Mismatch, Needs},
     task::Tally,
+    text,
     wire::Brief,
 };
 use rangemap::RangeSet;
 
-use super::{PeerId, blame::Blame, items::ItemSet, pace::Paces, pool::DeviceKey};
+use super::{
+    PeerId,
+    blame::Blame,
+    items::ItemSet,
+    pace::Paces,
+    pool::{Device, DeviceKey},
+};
 use crate::record::{Contributor, Fingerprint, Unfinished};
 
 /// The rows of one lease, in bytes, unless a single task has more.
@@ -43,6 +51,8 @@ pub(super) enum Stage {
 pub(super) enum Objection<'a> {
     #[error("{0}")]
     Benched(&'a str),
+    #[error("{0}")]
+    Resting(&'a str),
     #[error(transparent)]
     Unfit(Mismatch),
 }
@@ -52,6 +62,9 @@ pub(super) struct Job {
     /// Its place in line. Older jobs go first.
     pub(super) turn: u64,
     pub(super) brief: Arc<Brief>,
+    pub(super) owner: Option<InviteId>,
+    /// How long its inputs may stop arriving.
+    pub(super) patience: Duration,
     /// That of its inputs counts the blobs that have arrived.
     pub(super) fingerprint: Fingerprint,
     task_size: Option<u64>,
@@ -94,6 +107,7 @@ impl Job {
     pub(super) fn new(stored: Unfinished, turn: u64, now: Instant) -> Self {
         let Unfinished {
             id,
+            owner,
             spec,
             plan,
             revision,
@@ -105,9 +119,11 @@ impl Job {
             contributions,
         } = stored;
         let (id, pending) = (PlanId { job: id, revision }, done.gaps(&(0..plan.items)).collect());
-        let (name, kernels) = (spec.name.clone(), spec.kernels().into());
+        let (name, kernels) = (text::one_line(&spec.name), spec.kernels().into());
         Self {
             turn,
+            owner,
+            patience: super::UPLOAD_PATIENCE,
             needs: plan.least_needs(spec.task_size.unwrap_or(1)),
             brief: Arc::new(Brief { id, name, kernels, plan, timeout: spec.timeout }),
             fingerprint: Fingerprint { spec: spec.digest(), inputs },
@@ -157,6 +173,7 @@ impl Job {
             job: self.id(),
             items,
             done: self.done.len(),
+            revision: self.brief.id.revision,
             ready: self.ready.clone(),
             notices,
             phase,
@@ -189,9 +206,19 @@ impl Job {
         self.done.ranges().gaps(items).next()
     }
 
-    pub(super) fn objection(&self, by: Contributor, profile: &Profile) -> Option<Objection<'_>> {
-        let unfit = || profile.meets(&self.needs).err().map(Objection::Unfit);
-        self.blame.benched(by).map(Objection::Benched).or_else(unfit)
+    /// Why a worker's device at `index` may not have a lease, if it may not.
+    pub(super) fn objection<'a>(
+        &'a self,
+        device: &'a Device,
+        index: DeviceIndex,
+    ) -> Option<Objection<'a>> {
+        let unfit = || device.profile.meets(&self.needs).err().map(Objection::Unfit);
+        let resting = || device.resting.as_deref().map(Objection::Resting);
+        self.blame
+            .benched((device.worker, index))
+            .map(Objection::Benched)
+            .or_else(unfit)
+            .or_else(resting)
     }
 
     /// The items and the task size of a device's next lease. `speed_share` is its part of the

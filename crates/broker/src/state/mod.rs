@@ -5,6 +5,8 @@
 
 mod active;
 mod blame;
+mod callers;
+mod census;
 mod ending;
 mod inquiries;
 mod items;
@@ -24,13 +26,17 @@ use std::{
 };
 
 use pitchin_core::{
+    access::InviteId,
     blob::{Digest, Slice},
+    census::Totals,
     id::{JobId, LeaseId, PlanId},
     job::Ending,
     wire::{ToSubmitter, ToWorker},
 };
 
+pub use self::{callers::Caller, census::Gauges};
 use self::{
+    census::Throughput,
     ending::Kept,
     job::{Job, Stage},
     pool::{DeviceKey, Pool},
@@ -41,6 +47,8 @@ use crate::record::{Stored, Tensor, Unfinished, Write, Written};
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How long a job whose inputs have stopped arriving is kept.
 pub const UPLOAD_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+/// The same for a job from a public link, whose visitors often just leave.
+pub const VISITOR_PATIENCE: Duration = Duration::from_secs(60);
 /// The unfinished jobs of one broker.
 pub const UNFINISHED_JOBS: usize = 10_000;
 /// How often progress is reported and stalls are looked for.
@@ -70,6 +78,8 @@ pub enum Outgoing {
     Submitter(ToSubmitter),
     /// A `Data` message with these bytes, which are in the store.
     Data(JobId, Tensor, Slice),
+    /// An `Identity` message for these bytes of input.
+    Identity(JobId, Slice),
     /// A `Plan` message for the job of this name, whose plan is in the store.
     Plan(JobId, String),
 }
@@ -111,6 +121,12 @@ pub struct Broker {
     /// The digest of the inputs of each job that can be resumed, by that of its spec.
     resumable: BTreeMap<(Digest, JobId), Digest>,
     pool: Pool,
+    /// Why each worker that has been told so is idle.
+    idle: BTreeMap<PeerId, String>,
+    /// When each public link submitted its last minute's jobs.
+    visits: BTreeMap<InviteId, VecDeque<Instant>>,
+    totals: Totals,
+    throughput: Throughput,
     next_tick: Instant,
     next_sweep: Instant,
     effects: VecDeque<Effect>,
@@ -129,6 +145,10 @@ impl Broker {
             ended: BTreeMap::new(),
             resumable: BTreeMap::new(),
             pool: Pool::default(),
+            idle: BTreeMap::new(),
+            visits: BTreeMap::new(),
+            totals: Totals::default(),
+            throughput: Throughput::new(now),
             next_tick: now,
             next_sweep: now,
             effects: VecDeque::new(),
@@ -196,7 +216,11 @@ impl Broker {
     /// A connection has ended. Leaving is not failing: its leases go back at no cost to the job.
     pub fn handle_disconnected(&mut self, peer: PeerId, now: Instant) {
         let devices = self.pool.keys_of(peer);
+        if let Some(device) = devices.first().map(|key| &self.pool.devices[key]) {
+            tracing::info!(peer = peer.0, worker = device.worker_name, "worker left");
+        }
         self.withdraw(&devices, now);
+        self.idle.remove(&peer);
         for id in self.jobs_of(peer) {
             self.ties.remove(&(peer, id));
             if let Some(job) = self.jobs.get_mut(&id) {
@@ -211,6 +235,7 @@ impl Broker {
         self.next_tick = now + TICK;
         self.watch_devices(now);
         self.report_progress();
+        self.explain_idleness();
         if now >= self.next_sweep {
             self.next_sweep = now + SWEEP;
             self.sweep(now);
@@ -219,7 +244,7 @@ impl Broker {
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Instant {
-        if self.jobs.is_empty() { self.next_sweep } else { self.next_tick }
+        if self.jobs.is_empty() && self.idle.is_empty() { self.next_sweep } else { self.next_tick }
     }
 
     /// The next thing to do.
@@ -227,7 +252,7 @@ impl Broker {
         self.effects.pop_front()
     }
 
-    fn enrol(&mut self, stored: Unfinished, now: Instant) -> &Job {
+    fn enrol(&mut self, stored: Unfinished, now: Instant) -> &mut Job {
         self.next_turn += 1;
         self.jobs.entry(stored.id).or_insert(Job::new(stored, self.next_turn, now))
     }

@@ -43,6 +43,11 @@ pub(super) struct Device {
     pub(super) stalled: bool,
     /// It has given up a lease, and sits out until the next tick so that others get it first.
     pub(super) sitting_out: bool,
+    /// Why its volunteer takes no work now.
+    pub(super) resting: Option<String>,
+    pub(super) joined: Instant,
+    /// The items that it has computed since.
+    pub(super) items: u64,
 }
 
 impl Pool {
@@ -70,6 +75,9 @@ impl Pool {
             last_completion: now,
             stalled: false,
             sitting_out: false,
+            resting: None,
+            joined: now,
+            items: 0,
         };
         self.devices.insert(key, device);
         self.by_worker.entry(worker).or_default().insert(key);
@@ -115,7 +123,7 @@ impl Pool {
 
 impl Device {
     pub(super) fn has_room(&self) -> bool {
-        !(self.stalled || self.sitting_out)
+        !(self.stalled || self.sitting_out || self.resting.is_some())
             && self.leases.len() < DEVICE_LEASES
             && self.leases.len() + self.settling < UNSETTLED_LEASES
     }

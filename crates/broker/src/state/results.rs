@@ -46,7 +46,7 @@ impl Broker {
         let verdict =
             steps.into_iter().try_for_each(|step| self.take_step(key, position, step, &mut intake));
         // What was accepted is written even if a later step was malformed.
-        self.record(key, plan, &mut intake);
+        self.record(key, plan, &mut intake, now);
 
         let device = self.pool.devices.get_mut(&key).expect("the lease was found there");
         device.progress(now);
@@ -163,20 +163,26 @@ impl Broker {
         Ok(())
     }
 
-    fn record(&mut self, key: DeviceKey, plan: PlanId, intake: &mut Intake) {
+    fn record(&mut self, key: DeviceKey, plan: PlanId, intake: &mut Intake, now: Instant) {
         let (tasks, tallies, chunks) =
             (take(&mut intake.tasks), take(&mut intake.tallies), take(&mut intake.chunks));
         let Some(job) = Self::running(&mut self.jobs, plan).filter(|_| !tasks.is_empty()) else {
             return;
         };
-        let device = &self.pool.devices[&key];
+        let device = self.pool.devices.get_mut(&key).expect("it is connected");
+        let items = tasks.iter().map(|task| task.end - task.start).sum();
+        device.items = device.items.saturating_add(items);
+        self.throughput.add(items, now);
+        self.totals.items = self.totals.items.saturating_add(items);
+        self.totals.tasks += tasks.len() as u64;
+        self.totals.bytes_delivered += chunks.iter().map(|chunk| chunk.slice.size()).sum::<u64>();
         let by = (device.worker, key.1);
         let contribution = job.contributions.entry(by).or_insert_with(|| Contribution {
             name: device.worker_name.clone(),
             device: device.profile.name.clone(),
             items: 0,
         });
-        contribution.items += tasks.iter().map(|task| task.end - task.start).sum::<u64>();
+        contribution.items += items;
         let contribution = contribution.clone();
         self.write(
             plan.job,
@@ -224,6 +230,10 @@ impl Broker {
     ) {
         let job = Self::running(&mut self.jobs, plan).expect("the plan is running");
         let device = &self.pool.devices[&key];
+        self.totals.leases_abandoned += 1;
+        if why != Abandonment::Returned {
+            tracing::warn!(job = %plan.job, worker = device.worker_name, device = device.profile.name, ?items, ?why, "lease abandoned");
+        }
         // What another device has computed in the meantime is not to blame.
         let open = job.open(items);
         let first = open.as_ref().map_or(items.start, |open| open.start);

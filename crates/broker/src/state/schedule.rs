@@ -70,7 +70,7 @@ impl Broker {
 
     fn may_run(&self, key @ (_, index): DeviceKey, id: JobId) -> bool {
         let device = &self.pool.devices[&key];
-        self.jobs[&id].objection((device.worker, index), &device.profile).is_none()
+        self.jobs[&id].objection(device, index).is_none()
     }
 
     /// Gives a device a lease on a job, unless that has to wait for the leases which it holds.

@@ -13,7 +13,7 @@ use pitchin_core::{
 };
 
 use super::{
-    Broker, Effect, Outgoing, PeerId, Then, UNFINISHED_JOBS,
+    Broker, Caller, Effect, Outgoing, PeerId, Then, UNFINISHED_JOBS, VISITOR_PATIENCE,
     job::{Job, Stage},
 };
 use crate::record::{Chunk, Tensor, Unfinished, Write};
@@ -30,25 +30,33 @@ impl Broker {
     /// After an error, the connection must be closed.
     pub fn handle_submitter(
         &mut self,
-        peer: PeerId,
+        (peer, caller): (PeerId, &Caller),
         message: FromSubmitter,
         kernels: &[Reflection],
         now: Instant,
     ) -> Result<(), Refusal> {
+        self.authorise(caller, &message)?;
         match message {
-            FromSubmitter::Submit(id, spec) => self.handle_submit(peer, id, spec, kernels, now)?,
-            FromSubmitter::Upload(id, at, blob) => self.handle_upload(peer, id, at, blob, now)?,
+            FromSubmitter::Submit(id, spec) => {
+                self.handle_submit((peer, caller), id, spec, kernels, now)?
+            }
+            FromSubmitter::Upload(id, at, blob) => {
+                self.handle_upload((peer, caller), id, at, blob, now)?
+            }
             FromSubmitter::Download(id, slice, snapshot) => {
                 self.handle_download(peer, id, slice, snapshot)?
             }
             FromSubmitter::Cancel(id) => self.handle_cancel(peer, id, now)?,
             FromSubmitter::Follow(id) => self.handle_follow(peer, id)?,
             FromSubmitter::Describe(id) => self.handle_describe(peer, id)?,
-            FromSubmitter::Snapshot(id) => self.handle_snapshot(peer, id)?,
+            FromSubmitter::Snapshot(id, fold) => self.handle_snapshot(peer, id, fold)?,
             FromSubmitter::Explain(id) => self.handle_explain(peer, id)?,
-            FromSubmitter::List => self.handle_list(peer, now),
-            FromSubmitter::Find(spec) => self.handle_find(peer, spec),
+            FromSubmitter::List => self.handle_list(peer, caller, now),
+            FromSubmitter::Find(spec) => self.handle_find(peer, caller, spec),
             FromSubmitter::Collected(id) => self.handle_collected(peer, id),
+            FromSubmitter::Census => self.handle_census(peer, now),
+            // The server answers an admin, since it holds the secret.
+            FromSubmitter::Invite(_) => {}
         }
         Ok(())
     }
@@ -56,7 +64,7 @@ impl Broker {
     /// Creates a job whose kernels have been admitted, unless it exists, and has `peer` follow it.
     pub(super) fn handle_submit(
         &mut self,
-        peer: PeerId,
+        (peer, caller): (PeerId, &Caller),
         id: JobId,
         spec: Box<JobSpec>,
         kernels: &[Reflection],
@@ -72,8 +80,18 @@ impl Broker {
             return Err(Cause::Busy.because(format!("it holds {UNFINISHED_JOBS} unfinished jobs")));
         }
         let plan = Plan::new(&spec, kernels).map_err(|error| Cause::Input.because(error))?;
-        let brief = self.enrol(Unfinished::new(id, (*spec).clone(), plan), now).brief.clone();
-        self.write(id, Write::Create(brief, spec), Then::Uploaded(peer, 0));
+        if let Some(narrowing) = caller.narrowing() {
+            narrowing.check_size(&plan).map_err(|error| Cause::Input.because(error))?;
+        }
+        self.admit_visitor(caller, now)?;
+        self.totals.jobs_submitted += 1;
+        let owner = caller.invite;
+        let job =
+            self.enrol(Unfinished { owner, ..Unfinished::new(id, (*spec).clone(), plan) }, now);
+        job.patience = caller.narrowing().map_or(job.patience, |_| VISITOR_PATIENCE);
+        let brief = job.brief.clone();
+        tracing::info!(job = %id, name = brief.name, items = brief.plan.items, "job submitted");
+        self.write(id, Write::Create(brief, spec, owner), Then::Uploaded(peer, 0));
         self.follow(peer, id)?;
         self.start_if_uploaded(id, 0, now);
         Ok(())
@@ -82,7 +100,7 @@ impl Broker {
     /// Takes the blob of a job's inputs that begins at `position`.
     pub(super) fn handle_upload(
         &mut self,
-        peer: PeerId,
+        (peer, caller): (PeerId, &Caller),
         id: JobId,
         position: u64,
         blob: Blob,
@@ -100,6 +118,13 @@ impl Broker {
         let slice = slice.filter(|slice| position == job.received && slice.size() == blob.size());
         let slice =
             slice.ok_or_else(|| Cause::Protocol.because("an upload is not the one that is due"))?;
+        if let Some(Err(breach)) =
+            caller.narrowing().map(|it| it.check_blob(job.plan(), &slice, &blob))
+        {
+            self.end(id, Ending::Failed(breach.to_string()), now);
+            return Err(Cause::Input.because(breach));
+        }
+        self.totals.bytes_uploaded += blob.size();
         (job.received, job.stage) = (position + blob.size(), Stage::Uploading(now));
         job.fingerprint.inputs = job.fingerprint.inputs.then(blob.hash());
         let is_labels = job.plan().buffers[slice.buffer].role == Role::Labels;
@@ -198,7 +223,7 @@ impl Broker {
         let devices = job.paces.devices().filter(|key| holds(key)).count();
         let mut reasons = Vec::new();
         for (&(_, index), device) in &self.pool.devices {
-            match job.objection((device.worker, index), &device.profile) {
+            match job.objection(device, index) {
                 Some(_) if reasons.len() == REASONS => {}
                 Some(why) if devices == 0 => {
                     reasons

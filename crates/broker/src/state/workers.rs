@@ -7,11 +7,12 @@ use pitchin_core::{
     blob::Slice,
     id::{JobId, PlanId, WorkerId},
     limits::{UNSETTLED_LEASES, WORKER_DEVICES},
+    text,
     wire::{Cause, FromWorker, Lease, Refusal, ToWorker},
 };
 
-use super::{Broker, Effect, Outgoing, PeerId, active::Active, pool::DeviceKey};
-use crate::record::Tensor;
+use super::{Broker, Effect, Outgoing, PeerId, Then, active::Active, pool::DeviceKey};
+use crate::record::{Tensor, Write};
 
 impl Broker {
     /// A message has come from a worker. After an error, the connection must be closed.
@@ -36,6 +37,19 @@ impl Broker {
                 };
                 self.effects.push_back(Effect::Send(peer, answer));
             }
+            FromWorker::Identify(plan, slice) => {
+                let job =
+                    Self::running(&mut self.jobs, plan).filter(|job| job.briefed.contains(&peer));
+                let buffer = job.and_then(|job| job.plan().buffers.get(slice.buffer));
+                let answer = match buffer.filter(|it| it.is_sent() && it.is_common()) {
+                    Some(buffer) if slice.lies_within(&(0..buffer.bytes)) => {
+                        Outgoing::Identity(plan.job, slice)
+                    }
+                    _ => Outgoing::Worker(ToWorker::Identity(None)),
+                };
+                self.effects.push_back(Effect::Send(peer, answer));
+            }
+            FromWorker::Rest(reason) => self.rest(peer, reason.as_deref().map(text::one_line), now),
             FromWorker::Withdraw(device) => self.withdraw(&[(peer, device)], now),
         }
         Ok(())
@@ -67,6 +81,12 @@ impl Broker {
         for (index, profile) in devices.into_iter().enumerate() {
             self.pool.add((peer, index), worker, name, profile, now);
         }
+        tracing::info!(
+            peer = peer.0,
+            worker = text::one_line(name),
+            devices = count,
+            "worker joined"
+        );
         for lease in held {
             // Comparing hashes takes the same time wherever they differ.
             let sealed = blake3::hash(&self.seal(&lease, worker)) == blake3::hash(&lease.seal);
@@ -126,6 +146,34 @@ impl Broker {
         let waiting = self.pool.of(peer).filter(|(_, device)| device.leases.iter().any(needs));
         waiting.filter(|_| due).for_each(|(_, device)| device.progress(now));
         allowed
+    }
+
+    /// Takes back a worker's leases and gives it no more, or with no `reason`, has it work again.
+    fn rest(&mut self, peer: PeerId, reason: Option<String>, now: Instant) {
+        let (keys, mut returned) = (self.pool.keys_of(peer), Vec::new());
+        for (_, device) in self.pool.of(peer) {
+            device.resting.clone_from(&reason);
+            if reason.is_some() {
+                device.stalled = false;
+                returned.append(&mut device.leases);
+            }
+        }
+        let mut requeued = BTreeSet::new();
+        for Active { lease, rest, .. } in returned {
+            if let Some(job) = Self::running(&mut self.jobs, lease.plan) {
+                job.requeue(&rest);
+                requeued.insert(job.id());
+            }
+            // Some of its tasks may have results that are not durable yet.
+            self.pool.devices.entry((peer, lease.device)).and_modify(|device| device.settling += 1);
+            self.write(
+                lease.plan.job,
+                Write::Barrier,
+                Then::Settle((peer, lease.device), lease.id),
+            );
+        }
+        self.offer_all(requeued, now);
+        self.fill(&keys, now);
     }
 
     pub(super) fn withdraw(&mut self, keys: &[DeviceKey], now: Instant) {

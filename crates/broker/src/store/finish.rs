@@ -32,10 +32,10 @@ pub(super) fn is_whole(plan: &Plan) -> bool {
 
 impl Change<'_> {
     /// Makes ready what a job has so far.
-    pub(super) fn snapshot(&mut self, plan: &Plan) -> Result<Ready, StoreError> {
+    pub(super) fn snapshot(&mut self, plan: &Plan, fold: bool) -> Result<Ready, StoreError> {
         let mut ready = self.advance(plan)?;
         if ready.items > 0 {
-            self.complete(plan, Tensor::Snapshot(ready.items), &mut ready)?;
+            self.complete(plan, fold.then_some(Tensor::Snapshot(ready.items)), &mut ready)?;
         }
         Ok(ready)
     }
@@ -53,7 +53,7 @@ impl Change<'_> {
                 return Ok(Default::default());
             }
             ready::measure(plan, &mut ready);
-            let notices = self.complete(plan, Tensor::Output, &mut ready)?;
+            let notices = self.complete(plan, Some(Tensor::Output), &mut ready)?;
             Ok::<_, StoreError>((ready, notices))
         };
         // What is wrong with a job must not keep it from ending.
@@ -72,16 +72,19 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// Puts what is folded in the tensor `folded`, and returns the notices that come of it.
+    /// Puts what is folded in the tensor `folded`, if any, and returns the notices that come of it.
     fn complete(
         &mut self,
         plan: &Plan,
-        folded: Tensor,
+        folded: Option<Tensor>,
         ready: &mut Ready,
     ) -> Result<Vec<String>, StoreError> {
         let mut notices = Vec::new();
         for (index, buffer) in plan.buffers.iter().enumerate() {
             let Some(name) = &buffer.output else { continue };
+            let Some(folded) = folded.or((!buffer.is_folded()).then_some(Tensor::Output)) else {
+                continue;
+            };
             let result = match (&buffer.role, buffer.total()) {
                 (_, Some(total)) => {
                     let mut subtotal = Vec::new();

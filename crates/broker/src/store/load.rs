@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use pitchin_core::{
+    access::InviteId,
     blob::BlobHash,
     id::{JobId, WorkerId},
     job::{Contribution, Ready},
@@ -30,7 +31,8 @@ fn unfinished(database: &Connection, row: &Row<'_>) -> Result<Unfinished, StoreE
     let spec = serde_json::from_str(&row.get::<_, String>("spec")?)?;
     let plan = serde_json::from_str(&row.get::<_, String>("plan")?)?;
     let (revision, ready) = (row.get("revision")?, ready(row.get("ready")?)?);
-    let mut job = Unfinished { revision, ready, ..Unfinished::new(id, spec, plan) };
+    let owner = row.get::<_, Option<u32>>("owner")?.map(InviteId);
+    let mut job = Unfinished { owner, revision, ready, ..Unfinished::new(id, spec, plan) };
     let mut inputs = database.prepare_cached(
         "SELECT size, hash FROM chunks WHERE job = ? AND tensor = ? ORDER BY buffer, start",
     )?;

@@ -5,6 +5,7 @@
 
 mod blobs;
 mod finish;
+mod invites;
 mod load;
 mod ready;
 mod tensors;
@@ -28,7 +29,10 @@ use pitchin_core::{
 use rusqlite::Connection;
 
 use self::blobs::Blobs;
-pub(crate) use self::write::{Outcome, Writer};
+pub(crate) use self::{
+    invites::{InviteRecord, Invites},
+    write::{Outcome, Writer},
+};
 use crate::record::{Chunk, Stored, Tensor};
 
 /// The version of the store's format, kept in SQLite's `user_version`.
@@ -116,12 +120,7 @@ pub(crate) fn open(
     folder: &Path,
     durability: Durability,
 ) -> Result<(Writer, Reader, Vec<Stored>), StoreError> {
-    let path = folder.join("pitchin.db");
-    let mut database = Connection::open(&path)?;
-    database.pragma_update(None, "journal_mode", "WAL")?;
-    let synced = durability == Durability::Synced;
-    database.pragma_update(None, "synchronous", if synced { "FULL" } else { "OFF" })?;
-    database.pragma_update(None, "fullfsync", synced)?;
+    let mut database = connect(folder, durability)?;
     match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
         0 => {
             let transaction = database.transaction()?;
@@ -135,8 +134,19 @@ pub(crate) fn open(
     let blobs = Arc::new(Blobs::open(folder.join("blobs"), durability)?);
     blobs.retain(|hash| write::is_held(&database, hash))?;
     let jobs = load::jobs(&database)?;
-    let reader = Reader { database: Mutex::new(Connection::open(&path)?), blobs: blobs.clone() };
+    let reader =
+        Reader { database: Mutex::new(connect(folder, durability)?), blobs: blobs.clone() };
     Ok((Writer::new(database, blobs), reader, jobs))
+}
+
+fn connect(folder: &Path, durability: Durability) -> Result<Connection, StoreError> {
+    let database = Connection::open(folder.join("pitchin.db"))?;
+    database.pragma_update(None, "journal_mode", "WAL")?;
+    let synced = durability == Durability::Synced;
+    database.pragma_update(None, "synchronous", if synced { "FULL" } else { "OFF" })?;
+    database.pragma_update(None, "fullfsync", synced)?;
+    database.busy_timeout(std::time::Duration::from_secs(60))?;
+    Ok(database)
 }
 
 /// A job's id as the database holds it.

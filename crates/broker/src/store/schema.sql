@@ -3,6 +3,7 @@
 CREATE TABLE jobs (
     seq      INTEGER PRIMARY KEY,
     id       INTEGER NOT NULL UNIQUE,
+    owner    INTEGER,           -- the invite that submitted it
     spec     TEXT NOT NULL,     -- JSON
     plan     TEXT NOT NULL,     -- JSON
     revision INTEGER NOT NULL,
@@ -52,3 +53,8 @@ CREATE TABLE holds (
     PRIMARY KEY (job, hash)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX holds_by_hash ON holds (hash);
+
+CREATE TABLE invites (
+    id     INTEGER PRIMARY KEY,
+    record TEXT                 -- JSON, or NULL once it is over: its id must never be used again
+) STRICT;

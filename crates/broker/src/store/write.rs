@@ -11,7 +11,7 @@ use pitchin_core::{
     job::State,
     task::Tally,
 };
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::{StoreError, blobs::Blobs, finish, key, tensors, unix_seconds};
 use crate::record::{Ended, Tensor, Write, Written};
@@ -84,14 +84,16 @@ impl Writer {
         writes: &[(JobId, &Write)],
         files: &mut Files,
     ) -> Result<Vec<Outcome>, (Option<JobId>, StoreError)> {
-        let transaction = self.database.transaction().map_err(|error| (None, error.into()))?;
+        // Were it deferred, a change to the invites between its first read and write would fail it.
+        let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate);
+        let transaction = transaction.map_err(|error| (None, error.into()))?;
         let ending = writes.iter().filter(
             |(_, write)| {
  matches!(write, Write::End(brief, ended) if ended.status.phase.state() == State::Done && finish::is_whole(&brief.plan)) },
         );
         let (mut ending, mut outcomes): (HashSet<_>, _) =
             (ending.map(|&(job, _)| job).collect(), Vec::new());
-        for (job, _) in writes.iter().filter(|(_, write)| matches!(write, Write::Snapshot(_))) {
+        for (job, _) in writes.iter().filter(|(_, write)| matches!(write, Write::Snapshot(..))) {
             ending.remove(job);
         }
         for &(job, write) in writes {
@@ -116,12 +118,12 @@ impl Change<'_> {
         let job = key(self.job);
         match write {
             Write::Barrier => {}
-            Write::Create(brief, spec) => {
+            Write::Create(brief, spec, owner) => {
                 let (spec, plan) =
                     (serde_json::to_string(spec)?, serde_json::to_string(&brief.plan)?);
                 self.run(
-                    "INSERT INTO jobs (id, spec, plan, revision) VALUES (?, ?, ?, 0)",
-                    params![job, spec, plan],
+                    "INSERT INTO jobs (id, owner, spec, plan, revision) VALUES (?, ?, ?, ?, 0)",
+                    params![job, owner.map(|invite| invite.0), spec, plan],
                 )?;
             }
             Write::Blob(blob) => self.hold(blob)?,
@@ -174,7 +176,9 @@ impl Change<'_> {
                     brief.plan.has_failed(&ready).then(|| self.first_failure(&brief.plan, &ready));
                 return Ok(Written::Ready(ready, failure.transpose()?));
             }
-            Write::Snapshot(brief) => return Ok(Written::Ready(self.snapshot(&brief.plan)?, None)),
+            Write::Snapshot(brief, fold) => {
+                return Ok(Written::Ready(self.snapshot(&brief.plan, *fold)?, None));
+            }
             Write::End(brief, ended) => {
                 let mut ended = ended.clone();
                 self.finish(&brief.plan, &mut ended)?;

@@ -122,7 +122,7 @@ impl Worker {
             }
             ToWorker::Settled(lease) => self.settle(lease),
             ToWorker::Forget(plan) => self.forget(plan),
-            ToWorker::Heartbeat => {}
+            ToWorker::Heartbeat | ToWorker::Identity(_) | ToWorker::Idle(_) => {}
             ToWorker::Refused(refusal) => return Err(refusal),
         }
         self.advance(now);

@@ -1,11 +1,18 @@
 //! The command line.
 
-use std::{ffi::OsStr, net::SocketAddr, path::PathBuf, str::FromStr};
+mod pool;
+mod work;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::TypedValueParser, error::ErrorKind};
+use std::{ffi::OsStr, str::FromStr};
+
+use clap::{Args, Parser, Subcommand, builder::TypedValueParser, error::ErrorKind};
 use pitchin_client::request::{self, Each, Named, Request, Values};
 use pitchin_core::{id::JobId, link::Link, total::Reduction};
 
+pub(crate) use self::{
+    pool::{Create, InviteCommand, Invites, LogFormat, Serve, WorkerCommand, Workers},
+    work::{Devices, Hardware, Work, cores},
+};
 use crate::child;
 
 /// The variable that stands in for `--broker`.
@@ -36,6 +43,12 @@ pub(crate) enum Command {
     Devices,
     /// Manage the jobs on a broker
     Job(Jobs),
+    /// Show the devices that a broker has
+    Worker(Workers),
+    /// Manage the links to a broker
+    Invite(Box<Invites>),
+    /// Print a shell's completions for this command
+    Completions { shell: clap_complete::Shell },
     /// The parts that run in processes of their own
     #[command(subcommand, hide = true)]
     Child(child::Role),
@@ -45,9 +58,16 @@ pub(crate) enum Command {
 pub(crate) struct Jobs {
     #[command(subcommand)]
     pub(crate) command: JobCommand,
-    /// The broker's admin link
-    #[arg(long, global = true, value_name = "LINK", env = BROKER_VARIABLE, hide_env_values = true, value_parser = LinkParser)]
-    pub(crate) broker: Option<Link>,
+    #[command(flatten)]
+    pub(crate) broker: Broker,
+}
+
+/// The broker that a command with subcommands is about.
+#[derive(Debug, Args)]
+pub(crate) struct Broker {
+    /// The broker's admin link, or for jobs, a submitter's
+    #[arg(id = "broker", long, global = true, value_name = "LINK", env = BROKER_VARIABLE, hide_env_values = true, value_parser = LinkParser)]
+    pub(crate) link: Option<Link>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -218,7 +238,7 @@ impl From<Job> for Request {
 
 #[derive(Debug, Args)]
 pub(crate) struct Run {
-    /// Run on the pool of the broker with this admin link [default: on this machine]
+    /// Run on the pool of the broker with this admin's or submitter's link [default: on this machine]
     #[arg(long, value_name = "LINK", env = BROKER_VARIABLE, hide_env_values = true, value_parser = LinkParser)]
     pub(crate) broker: Option<Link>,
     /// Print a link with which others on the network can help
@@ -234,61 +254,6 @@ pub(crate) struct Run {
     pub(crate) job: Job,
 }
 
-#[derive(Debug, Args)]
-pub(crate) struct Serve {
-    /// The address to listen on. Any but loopback uses TLS [default: 127.0.0.1:7878]
-    #[arg(long, value_name = "ADDR", value_parser = address)]
-    pub(crate) listen: Option<SocketAddr>,
-    /// The folder for the broker's secrets and jobs [default: in the user's data folder]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) data: Option<PathBuf>,
-    /// Listen on the network too, and show the invite link as a QR code
-    #[arg(long)]
-    pub(crate) share: bool,
-    /// Leave TLS to a reverse proxy, and put its URL in the links
-    #[arg(long, value_name = "URL")]
-    pub(crate) behind_proxy: Option<Option<String>>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Work {
-    /// The broker's invite link
-    #[arg(env = BROKER_VARIABLE, hide_env_values = true, value_parser = LinkParser)]
-    pub(crate) link: Link,
-    #[command(flatten)]
-    pub(crate) hardware: Hardware,
-    /// The share of the time that a device may be busy
-    #[arg(long, value_name = "PERCENT", default_value_t = 50, value_parser = percent)]
-    pub(crate) intensity: u8,
-    /// What the pool calls this machine [default: its host name]
-    #[arg(long)]
-    pub(crate) name: Option<String>,
-    /// The folder for this worker's identity [default: in the user's data folder]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) data: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Args)]
-pub(crate) struct Hardware {
-    /// Which of this machine's devices compute
-    #[arg(long, value_enum, default_value_t)]
-    pub(crate) device: Devices,
-    /// How many of the CPU's cores compute [default: all]
-    #[arg(long, value_name = "N", value_parser = cores)]
-    pub(crate) cores: Option<u16>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Devices {
-    /// Every real GPU, and the CPU
-    #[default]
-    Auto,
-    /// Every real GPU, or a software GPU driver if none works
-    Gpu,
-    /// The CPU
-    Cpu,
-}
-
 fn named(text: &str) -> Result<Named<String>, String> {
     let parts = text.split_once('=').filter(|(name, value)| !name.is_empty() && !value.is_empty());
     let (name, value) = parts.ok_or("it takes a name, then =, then a value")?;
@@ -298,11 +263,6 @@ fn named(text: &str) -> Result<Named<String>, String> {
 fn reduction(text: &str) -> Result<Named<Reduction>, String> {
     let Named { name, value, .. } = named(text)?;
     Ok(Named::new(name, value.parse()?))
-}
-
-pub(crate) fn cores(text: &str) -> Result<u16, &'static str> {
-    let cores = text.parse().ok().filter(|cores| (1..=1024).contains(cores));
-    cores.ok_or("it takes a whole number from 1 to 1024")
 }
 
 fn numbers(text: &str) -> Result<Vec<u64>, String> {
@@ -317,19 +277,6 @@ fn numbers(text: &str) -> Result<Vec<u64>, String> {
 fn shape(text: &str) -> Result<Named<Vec<u64>>, String> {
     let Named { name, value, .. } = named(text)?;
     Ok(Named::new(name, numbers(&value)?))
-}
-
-fn percent(text: &str) -> Result<u8, &'static str> {
-    let percent = text.trim_end_matches('%').parse().ok();
-    percent
-        .filter(|percent| (1..=100).contains(percent))
-        .ok_or("it takes a whole number from 1 to 100")
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(text)
-        .map_err(|error| format!("{error}; it takes HOST:PORT"))?;
-    addresses.next().ok_or_else(|| "the host has no address".into())
 }
 
 /// Parses a link. Unlike other arguments, a bad one is not echoed: most of a token may be in it.
