@@ -2,6 +2,7 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod link;
 mod shell;
 
 use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};

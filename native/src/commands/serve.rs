@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use pitchin_broker::{Asset, Certificate, Durability, Exposure, Options, Server, ServerError};
+use pitchin_broker::{Certificate, Durability, Exposure, Options, Server, ServerError};
 use serde_json::json;
 
 use crate::{
@@ -17,7 +17,6 @@ use crate::{
 };
 
 const PORT: u16 = 7878;
-const ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> {
     let args::Serve {
@@ -83,7 +82,7 @@ pub(super) fn options(listen: SocketAddr, data: PathBuf, admitter: Admitter) -> 
         about: String::new(),
         data,
         durability: Durability::Synced,
-        assets: ASSETS,
+        assets: pitchin_bundle::ASSETS,
         admit,
     }
 }

@@ -16,6 +16,7 @@ pub(crate) struct Broker {
     pub(crate) invite: String,
     pub(crate) admin: String,
     listen: SocketAddr,
+    flags: &'static str,
 }
 
 impl Broker {
@@ -24,22 +25,26 @@ impl Broker {
     }
 
     pub(crate) fn listening(listen: &str) -> Self {
+        Self::with_flags(listen, "")
+    }
+
+    pub(crate) fn with_flags(listen: &str, flags: &'static str) -> Self {
         let (data, mut listen) = (TempDir::new().unwrap(), listen.parse().unwrap());
-        let (process, address, [invite, admin]) = Self::serve(listen, data.path());
+        let (process, address, [invite, admin]) = Self::serve(listen, flags, data.path());
         listen.set_port(address.port());
-        Self { process, data, address, invite, admin, listen }
+        Self { process, data, address, invite, admin, listen, flags }
     }
 
     /// `kill -9`, and the same command again, which must print the same links.
     pub(crate) fn crash_and_restart(&mut self) {
         self.process.kill();
-        let (process, _, [invite, admin]) = Self::serve(self.listen, self.data.path());
+        let (process, _, [invite, admin]) = Self::serve(self.listen, self.flags, self.data.path());
         assert_eq!([&invite, &admin], [&self.invite, &self.admin]);
         self.process = process;
     }
 
-    fn serve(listen: SocketAddr, data: &Path) -> (Process, SocketAddr, [String; 2]) {
-        let mut command = pitchin(&format!("serve --json --listen {listen} --data"));
+    fn serve(listen: SocketAddr, flags: &str, data: &Path) -> (Process, SocketAddr, [String; 2]) {
+        let mut command = pitchin(&format!("serve --json --listen {listen} {flags} --data"));
         let mut process = Process::start(command.arg(data));
         let ready: Value = serde_json::from_str(&process.await_line("\"invite\"")).unwrap();
         let links = ["invite", "admin"].map(|key| on_loopback(ready[key].as_str().unwrap()));
@@ -78,7 +83,7 @@ impl Worker {
 
     /// Starts a volunteer in Node, and waits until it is connected.
     pub(crate) fn node(link: &str, name: &str) -> Self {
-        let script = concat!(env!("PITCHIN_BUNDLE"), "/node/driver.js");
+        let script = &format!("{}/node/driver.js", pitchin_bundle::FOLDER);
         let process = Process::start(Command::new("node").args([script, link, name, "100"]));
         let mut worker = Self { process, _data: None };
         worker.await_event("connected");

@@ -1,8 +1,9 @@
-// Both ends of a core, which is a thread that runs kernels and programs. Browsers and Node share this
-// file, and differ only in how they start a thread. No memory is shared: buffers are handed over.
+// Both ends of a core, which is a thread that runs kernels and programs. No memory is shared:
+// buffers are handed over.
 
-import { initSync, Shell } from "./wasm/pitchin.js";
-import type { Core, Order, Outcome, Setting, Stage } from "./wasm/pitchin.js";
+import { spawn, type Birth, type Port, type Source } from "../spawn.js";
+import { initSync, Shell } from "../wasm/pitchin.js";
+import type { Core, Order, Outcome, Setting, Stage } from "../wasm/pitchin.js";
 
 /** What a core's thread is asked to do, and answers with an `Outcome`. */
 type Work =
@@ -10,18 +11,7 @@ type Work =
   | { setting: Setting | undefined; run: Uint8Array<ArrayBuffer> };
 
 /** What a core's thread is told. */
-export type Request = Work | "clear";
-
-/** One end of a channel between threads. */
-export interface Port<Message> {
-  postMessage(message: Message, transfer: ArrayBuffer[]): void;
-}
-
-/** Starts a thread that runs `serve`, and passes on each of its answers, and its death. */
-export type Spawn = (
-  answered: (outcome: Outcome) => void,
-  died: (error: Error) => void,
-) => Port<Request> & { terminate(): unknown };
+type Request = Work | "clear";
 
 /** A job's kernels, on the memory that they share. */
 interface Kernels {
@@ -32,14 +22,16 @@ interface Kernels {
 const PAGE_BYTES = 1 << 16;
 
 /** Starts a core. Once its thread has died, every order is rejected. */
-export function startCore(spawn: Spawn): Core {
+export function startCore(source: Source): Core {
   let pending: { resolve(outcome: Outcome): void; reject(error: Error): void } | undefined;
   let death: Error | undefined;
   const die = (error: Error): void => {
     death ??= error;
     pending?.reject(death);
   };
-  const thread = spawn((outcome) => pending?.resolve(outcome), die);
+  const heard = (outcome: Outcome): void => pending?.resolve(outcome);
+  const thread = spawn(source.script, { heard, died: die });
+  thread.postMessage({ ...source, role: "core" } satisfies Birth);
   const ask = (work: Work, handed: Uint8Array<ArrayBuffer>[]): Promise<Outcome> =>
     new Promise((resolve, reject) => {
       if (death) throw death;
@@ -53,10 +45,10 @@ export function startCore(spawn: Spawn): Core {
       return ask({ stage, order }, handed);
     },
     runProgram: (setting, run) => ask({ setting, run }, setting ? [setting.terms, run] : [run]),
-    clear: () => thread.postMessage("clear", []),
+    clear: () => thread.postMessage("clear"),
     close() {
       die(new Error("the core is closed"));
-      thread.terminate();
+      thread.close();
     },
   };
 }

@@ -1,9 +1,9 @@
-//! Builds what the broker serves to browsers, with nothing but Rust: the pages in `web/`, their
-//! types stripped, and `crates/wasm`, compiled and bound.
+//! Builds what the broker serves to browsers, with nothing but Rust: `web/pages` and `web/package`,
+//! their types stripped, and `crates/wasm`, compiled and bound.
 //!
 //! The result is `$OUT_DIR/assets.rs`, an expression of type `&[(&str, &str, &[u8])]` that holds
 //! each asset's path, content type and bytes. The scripts and the module also lie in the folder
-//! `$PITCHIN_BUNDLE`, where Node can run `node/`, which is not served.
+//! `$PITCHIN_BUNDLE`, from which `cargo xtask package` makes the npm package.
 
 use std::{
     env,
@@ -28,7 +28,7 @@ const STACK_BYTES: u32 = 16 << 20;
 
 fn main() -> Result<()> {
     let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
-    let root = package.parent().context("the package is outside its workspace")?;
+    let root = package.ancestors().nth(2).context("the crate is outside its workspace")?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let release = env::var("PROFILE")? == "release";
 
@@ -40,35 +40,47 @@ fn main() -> Result<()> {
     let module = compile(root, &folder, profile)?;
     let bundle = folder.join(profile).join("bundle");
     println!("cargo::rustc-env=PITCHIN_BUNDLE={}", bundle.display());
-    let bindings = bundle.join("wasm");
+    let bindings = bundle.join("package/wasm");
     bind(&module, &bindings, release)?;
 
-    let web = root.join("web");
-    watch(&web);
     let mut assets = Vec::new();
     for name in ["pitchin.js", "pitchin_bg.wasm"] {
-        assets.push((format!("wasm/{name}"), bindings.join(name)));
+        assets.push((format!("package/wasm/{name}"), bindings.join(name)));
     }
-    fs::create_dir_all(bundle.join("node"))?;
-    for source in [files_in(&web)?, files_in(&web.join("node"))?].concat() {
-        let mut name = source.strip_prefix(&web)?.to_owned();
-        let mut file = source.clone();
-        if name.extension().is_some_and(|extension| extension == "ts") {
-            name.set_extension("js");
-            file = bundle.join(&name);
-            update(&file, &strip_types(&source)?)?;
-        }
-        let text = name.to_string_lossy();
-        if !name.starts_with("node") && text != "tsconfig.json" && !text.starts_with('.') {
-            assets.push((text.into_owned(), file));
-        }
-    }
+    let web = root.join("web");
+    watch(&web);
+    assets.extend(translate(&web.join("pages"), "", &bundle)?);
+    assets.extend(translate(&web.join("package"), "package/", &bundle)?);
+    translate(&web.join("node"), "node/", &bundle)?;
 
     let mut table = String::new();
     for (path, file) in assets {
         writeln!(table, "({path:?}, {:?}, include_bytes!({file:?})),", content_type(&path)?)?;
     }
     Ok(fs::write(out.join("assets.rs"), format!("&[\n{table}]\n"))?)
+}
+
+/// Writes the scripts under `folder` into `bundle` as JavaScript. Returns each file's path, which
+/// starts with `prefix`, and where its bytes are.
+fn translate(folder: &Path, prefix: &str, bundle: &Path) -> Result<Vec<(String, PathBuf)>> {
+    fs::create_dir_all(bundle.join(prefix))?;
+    let mut assets = Vec::new();
+    for source in files_in(folder)? {
+        let name = source.strip_prefix(folder)?.to_string_lossy().into_owned();
+        if name.starts_with('.') || name == "tsconfig.json" {
+            continue;
+        } else if source.is_dir() {
+            assets.extend(translate(&source, &format!("{prefix}{name}/"), bundle)?);
+        } else if let Some(stem) = name.strip_suffix(".ts") {
+            let path = format!("{prefix}{stem}.js");
+            let file = bundle.join(&path);
+            update(&file, &strip_types(&source)?)?;
+            assets.push((path, file));
+        } else {
+            assets.push((format!("{prefix}{name}"), source));
+        }
+    }
+    Ok(assets)
 }
 
 /// Compiles `crates/wasm` in the target folder `folder`, and returns the module's path.
@@ -120,7 +132,7 @@ fn bind(module: &Path, bindings: &Path, release: bool) -> Result<()> {
         .out_name("pitchin")
         .web(true)?
         .typescript(true)
-        .omit_default_module_path(false)
+        .omit_default_module_path(true)
         .remove_name_section(release)
         .remove_producers_section(release)
         .generate(bindings)?;
@@ -157,7 +169,7 @@ fn content_type(path: &str) -> Result<&'static str> {
         Some("js") => "text/javascript; charset=utf-8",
         Some("svg") => "image/svg+xml",
         Some("wasm") => "application/wasm",
-        _ => bail!("`web/{path}` is not a .css, .html, .js, .svg, .ts or .wasm file"),
+        _ => bail!("the asset `{path}` is not a .css, .html, .js, .svg, .ts or .wasm file"),
     })
 }
 
