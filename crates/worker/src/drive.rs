@@ -1,19 +1,21 @@
-//! Does what a worker decides: its socket, its engines and its timer.
+//! Does what a worker decides: its socket, its engines, its cache and its timer.
 
 use std::{
-    convert::Infallible,
+    collections::VecDeque,
     future::poll_fn,
     task::{Context, Poll},
 };
 
-use futures::{FutureExt, future::LocalBoxFuture};
+use bytes::Bytes;
+use futures::{FutureExt, Stream, StreamExt, future::LocalBoxFuture, stream::Fuse};
 use pitchin_core::{
+    blob::BlobHash,
     link::Link,
     wire::{FromWorker, Purpose, ToWorker},
 };
 use pitchin_net::{Dialer, Instant};
 
-use crate::{Action, Config, Event, Supervisor, Worker};
+use crate::{Action, Cache, Config, Control, Event, Supervisor, Worker};
 
 type Connection = pitchin_net::Connection<FromWorker, ToWorker>;
 
@@ -28,25 +30,34 @@ pub enum WorkError {
     NoDevice,
 }
 
-/// Lends `devices` to the broker at `link` until the future is dropped, reconnecting as needed.
+/// Lends `devices` to the broker at `link` until `controls` say to stop, reconnecting as needed.
 pub async fn work(
     link: Link,
     config: Config,
     devices: Vec<Supervisor>,
+    cache: Option<Cache>,
+    controls: impl Stream<Item = Control> + Unpin,
     mut observe: impl FnMut(Event),
-) -> Result<Infallible, WorkError> {
+) -> Result<(), WorkError> {
     let profiles = devices.iter().map(|device| device.profile().clone()).collect();
-    let worker = Worker::new(config, profiles, Instant::now());
+    let cache_bytes = cache.as_ref().map_or(0, Cache::most_bytes);
+    let worker = Worker::new(config, profiles, cache_bytes, Instant::now());
     let mut dialer = Dialer::new(link, Purpose::Work);
     let broker = Broker::Dialing(dialer.dial());
-    let mut driver = Driver { worker, devices, dialer, broker, timer: None };
-    loop {
+    let (controls, errands) = (controls.fuse(), VecDeque::new());
+    let mut driver =
+        Driver { worker, devices, controls, cache, errands, dialer, broker, timer: None };
+    while !driver.worker.has_stopped(Instant::now()) {
         poll_fn(|cx| driver.poll_input(cx)).await?;
         driver.act(&mut observe);
         if !driver.worker.has_device() {
             return Err(WorkError::NoDevice);
         }
     }
+    for errand in driver.errands {
+        errand.await;
+    }
+    Ok(())
 }
 
 enum Broker {
@@ -54,17 +65,35 @@ enum Broker {
     Connected(Box<Connection>),
 }
 
-struct Driver {
+/// Something that the cache does, and its answer if it was asked for a blob.
+type Errand = LocalBoxFuture<'static, Option<(BlobHash, Option<Bytes>)>>;
+
+struct Driver<C> {
     worker: Worker,
     devices: Vec<Supervisor>,
+    controls: Fuse<C>,
+    cache: Option<Cache>,
+    /// Done one by one. A blob is looked for before it is fetched, so few can wait to be written.
+    errands: VecDeque<Errand>,
     dialer: Dialer,
     broker: Broker,
     timer: Option<(Instant, LocalBoxFuture<'static, ()>)>,
 }
 
-impl Driver {
+impl<C: Stream<Item = Control> + Unpin> Driver<C> {
     /// Hands the worker one thing that has happened.
     fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), pitchin_net::Error>> {
+        if let Poll::Ready(Some(control)) = self.controls.poll_next_unpin(cx) {
+            self.worker.handle_control(control, Instant::now());
+            return Poll::Ready(Ok(()));
+        }
+        while let Some(Poll::Ready(answer)) = self.errands.front_mut().map(|it| it.poll_unpin(cx)) {
+            self.errands.pop_front();
+            if let Some((hash, bytes)) = answer {
+                self.worker.handle_recalled(hash, bytes, Instant::now());
+                return Poll::Ready(Ok(()));
+            }
+        }
         for (index, device) in self.devices.iter_mut().enumerate() {
             if let Poll::Ready(report) = device.poll_report(cx) {
                 self.worker.handle_report(index, report, Instant::now());
@@ -99,6 +128,13 @@ impl Driver {
         Poll::Ready(Ok(()))
     }
 
+    fn with_cache<F>(&mut self, errand: impl FnOnce(Cache) -> F)
+    where
+        F: Future<Output = Option<(BlobHash, Option<Bytes>)>> + 'static,
+    {
+        self.errands.extend(self.cache.clone().map(|cache| errand(cache).boxed_local()));
+    }
+
     fn act(&mut self, observe: &mut impl FnMut(Event)) {
         while let Some(action) = self.worker.poll_action() {
             match (action, &mut self.broker) {
@@ -107,6 +143,15 @@ impl Driver {
                 (Action::Command(device, command), _) => self.devices[device].send(command),
                 (Action::Restart(device), _) => self.devices[device].restart(),
                 (Action::Stop(device), _) => self.devices[device].stop(),
+                (Action::Recall(hash, size), _) => {
+                    self.with_cache(async move |cache| {
+                        Some((hash, cache.recall(hash, size).await))
+                    });
+                }
+                (Action::Keep(bytes), _) => self.with_cache(async |cache| {
+                    cache.keep(bytes).await;
+                    None
+                }),
                 (Action::Tell(event), _) => observe(event),
             }
         }

@@ -5,13 +5,17 @@
 //! that may hang or crash. [`work`] connects the two to each other and to the broker.
 
 mod answer;
+mod cache;
 mod drive;
 pub mod engine;
+mod manners;
 mod state;
 mod supervisor;
 
 pub use crate::{
+    cache::{Cache, Shelf},
     drive::{WorkError, work},
-    state::{Action, Config, Event, Worker},
+    manners::{Control, Hours, HoursError, Manners, OnBattery, Power},
+    state::{Action, Config, Event, IdleCause, Worker},
     supervisor::{Launch, Supervisor},
 };

@@ -1,10 +1,10 @@
 //! A broker and a worker of this process's own, for a run that has no pool.
 
-use futures::future;
+use futures::{future, stream};
 use pitchin_broker::{Durability, Options, Server};
 use pitchin_client::Client;
 use pitchin_core::id::WorkerId;
-use pitchin_worker::Config;
+use pitchin_worker::{Config, Manners};
 use tokio::sync::mpsc;
 
 use super::{progress::Display, serve};
@@ -42,9 +42,9 @@ pub(super) async fn with_pool<T>(
         let config = Config {
             id: WorkerId(pitchin_net::random()),
             name: hardware::host_name(),
-            intensity: 100,
+            manners: Manners::FLAT_OUT,
         };
-        pitchin_worker::work(link.clone(), config, devices, drop).await
+        pitchin_worker::work(link.clone(), config, devices, None, stream::pending(), drop).await
     };
     // With nobody else to wait for, a job that no device here can take is over.
     let (give_up, mut hopeless) = mpsc::unbounded_channel();

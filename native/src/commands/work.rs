@@ -16,36 +16,44 @@ pub(crate) async fn work(args: args::Work, json: bool) -> Result<(), Failure> {
     let path = super::data_folder(data, "worker")?;
     let (id, _lock) =
         identity(&path).map_err(|error| Failure::job(format!("{}: {error}", path.display())))?;
-    let config = Config { id, name: name.unwrap_or_else(hardware::host_name), intensity };
+    let config = Config {
+        id,
+        name: name.unwrap_or_else(hardware::host_name),
+        manners: pitchin_worker::Manners { intensity, ..pitchin_worker::Manners::FLAT_OUT },
+    };
     let devices = hardware::open(choice, hardware::memory_bytes() / 4).await?;
     for device in &devices {
         console::say(format_args!("lending {} at {intensity}% intensity", device.profile().name));
     }
 
     let (url, mut items, mut trouble) = (link.url.clone(), 0, None);
-    let Err(error) = pitchin_worker::work(link, config, devices, |event| match event {
-        _ if json => console::print_json(&event),
-        Event::Connected => {
-            trouble = None;
-            console::say(format_args!("connected to {url}, and waiting for work"));
-        }
-        Event::Disconnected { reason } => {
-            if trouble.replace(reason.clone()).as_ref() != Some(&reason) {
-                console::say(format_args!("{reason}; trying again"));
+    let outcome =
+        pitchin_worker::work(link, config, devices, None, futures::stream::pending(), |event| {
+            match event {
+                _ if json => console::print_json(&event),
+                Event::Connected => {
+                    trouble = None;
+                    console::say(format_args!("connected to {url}, and waiting for work"));
+                }
+                Event::Disconnected { reason } => {
+                    if trouble.replace(reason.clone()).as_ref() != Some(&reason) {
+                        console::say(format_args!("{reason}; trying again"));
+                    }
+                }
+                Event::Working { job } => console::say(format_args!("computing {job}")),
+                Event::Computed { .. } => {}
+                Event::Accepted { items: more } => items += more,
+                Event::Idle { .. } => console::say(format_args!(
+                    "waiting for work, after {} in all",
+                    console::counted(items, "item")
+                )),
+                Event::DeviceFailed { name, reason } => {
+                    console::notice(format_args!("{name} failed: {reason}"))
+                }
             }
-        }
-        Event::Working { kernel } => console::say(format_args!("computing {kernel}")),
-        Event::Computed { items: more } => items += more,
-        Event::Idle => console::say(format_args!(
-            "waiting for work, after {} in all",
-            console::counted(items, "item")
-        )),
-        Event::DeviceFailed { name, reason } => {
-            console::notice(format_args!("{name} failed: {reason}"))
-        }
-    })
-    .await;
-    Err(error.into())
+        })
+        .await;
+    Ok(outcome?)
 }
 
 impl From<WorkError> for Failure {

@@ -1,6 +1,7 @@
 //! What comes out of a worker's state machine.
 
-use pitchin_core::{id::DeviceIndex, wire::FromWorker};
+use bytes::Bytes;
+use pitchin_core::{blob::BlobHash, id::DeviceIndex, wire::FromWorker};
 use serde::Serialize;
 
 use crate::engine::Command;
@@ -14,8 +15,12 @@ pub enum Action {
     Command(DeviceIndex, Command),
     /// Replace a device's engine with a fresh one.
     Restart(DeviceIndex),
-    /// Stop a device's engine for good.
+    /// Stop a device's engine.
     Stop(DeviceIndex),
+    /// Look in the cache for the blob of this hash and size, after all that it was given before.
+    Recall(BlobHash, u64),
+    /// Give this blob to the cache.
+    Keep(Bytes),
     /// Tell the volunteer.
     Tell(Event),
 }
@@ -29,12 +34,32 @@ pub enum Event {
     Connected,
     /// The broker cannot be reached, for this reason. The worker keeps trying.
     Disconnected { reason: String },
-    /// The worker has leases on the job of this name.
-    Working { kernel: String },
-    /// The worker has no lease.
-    Idle,
+    /// The worker is on the job of this name, until it says otherwise.
+    Working { job: String },
+    /// The worker computes nothing, for a reason that is also put in words.
+    Idle { cause: IdleCause, reason: String },
     /// A device has computed this many more items.
-    Computed { items: u64 },
+    Computed { device: DeviceIndex, items: u64 },
+    /// The broker has taken the results of this many more items.
+    Accepted { items: u64 },
     /// The device of this name has failed, for this reason.
     DeviceFailed { name: String, reason: String },
+}
+
+/// Why a worker computes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IdleCause {
+    /// Its volunteer has paused or stopped it.
+    Paused,
+    /// Its machine is on battery power.
+    Battery,
+    /// It is outside its hours.
+    Hours,
+    /// The broker has nothing for it.
+    NoWork,
+    /// The broker has a job, and has said why this worker gets none of it.
+    Unsuited,
+    /// The broker cannot be reached.
+    Reconnecting,
 }

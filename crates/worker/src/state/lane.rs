@@ -12,6 +12,8 @@ use pitchin_core::{
 };
 use pitchin_net::Instant;
 
+use super::duty::Duty;
+
 /// The longest that an engine may take to open its device and compile a kernel.
 const COMPILE_TIME: Duration = Duration::from_secs(120);
 /// How long a lease may go on once the broker has no use for it. Only a fresh engine stops it.
@@ -22,6 +24,8 @@ pub(super) enum Health {
     Ready,
     /// A fresh engine is testing the device. Commands wait for it.
     Reopening,
+    /// It has no engine while its worker takes no work.
+    Off,
     Gone,
 }
 
@@ -48,21 +52,21 @@ pub(super) struct Lane {
     pub(super) running: VecDeque<Running>,
     /// When the first running lease got the device to itself.
     since: Instant,
-    resting_until: Option<Instant>,
+    pub(super) duty: Duty,
 }
 
 impl Lane {
     pub(super) fn new(profile: Profile, now: Instant) -> Self {
-        let (loaded, waiting, running) = Default::default();
+        let (loaded, waiting, running, duty) = Default::default();
         let health = Health::Ready;
-        Self { profile, health, loaded, waiting, running, since: now, resting_until: None }
+        Self { profile, health, loaded, waiting, running, since: now, duty }
     }
 
     /// Whether another lease may run now. Flat out, a second one queues behind the first so that
     /// the device never waits for the host.
     pub(super) fn has_room(&mut self, intensity: u8, now: Instant) -> bool {
-        self.resting_until.take_if(|until| *until <= now);
-        self.resting_until.is_none() && self.running.len() < if intensity < 100 { 1 } else { 2 }
+        self.duty.is_rested(intensity, now)
+            && self.running.len() < if intensity < 100 { 1 } else { 2 }
     }
 
     pub(super) fn run(&mut self, lease: LeaseId, brief: &Brief, now: Instant) {
@@ -89,12 +93,11 @@ impl Lane {
         }
     }
 
-    /// Ends a lease, and rests so that the device is busy `intensity` percent of the time.
-    pub(super) fn over(&mut self, lease: LeaseId, intensity: u8, now: Instant) {
+    /// Ends a lease, from which the device may have to rest.
+    pub(super) fn over(&mut self, lease: LeaseId, now: Instant) {
         if self.running.front().is_some_and(|first| first.lease == lease) {
             let busy = now.saturating_duration_since(std::mem::replace(&mut self.since, now));
-            let rest = busy * u32::from(100 - intensity) / u32::from(intensity);
-            self.resting_until = Some(now + rest);
+            self.duty.record(busy, now);
         }
         self.running.retain(|running| running.lease != lease);
     }
@@ -109,7 +112,7 @@ impl Lane {
         self.since.checked_add(first.timeout).into_iter().chain(grace).min()
     }
 
-    pub(super) fn next_timeout(&self) -> Option<Instant> {
-        self.deadline().into_iter().chain(self.resting_until).min()
+    pub(super) fn next_timeout(&self, intensity: u8) -> Option<Instant> {
+        self.deadline().into_iter().chain(self.duty.until(intensity)).min()
     }
 }

@@ -10,12 +10,16 @@ use pitchin_core::{
     task::{Failure, TaskResult, Verdict},
     wire::{Abandonment, Brief, Delivery, FromWorker, Lease},
 };
+use pitchin_net::Instant;
 
 use super::{Event, Worker, fetch::Want, lane::Health};
 use crate::{
     answer,
     engine::{Command, Owner},
 };
+
+/// An input that is smaller comes sooner than the broker could say which it is.
+const CACHED_BYTES: u64 = 64 << 10;
 
 /// A lease that the broker has not settled.
 #[derive(Debug)]
@@ -32,12 +36,13 @@ pub(super) struct Held {
 }
 
 impl Worker {
-    pub(super) fn take(&mut self, lease: Lease) {
+    pub(super) fn take(&mut self, lease: Lease, now: Instant) {
         let (id, device, plan) = (lease.id, lease.device, lease.plan);
-        if device >= self.lanes.len() || self.leases.contains_key(&id) {
+        // A lease that crosses the news of a respite goes back with the others.
+        if device >= self.lanes.len() || self.leases.contains_key(&id) || self.respite.is_some() {
             return;
         }
-        let verdict = self.vet(&lease);
+        let verdict = self.vet(&lease, now);
         self.leases.insert(
             id,
             Held {
@@ -66,10 +71,16 @@ impl Worker {
         let is_shared = |slice: &Slice| brief.plan.buffers[slice.buffer].is_common();
         let (shared, own): (Vec<_>, Vec<_>) =
             brief.plan.inputs_of(&lease.items).partition(is_shared);
-        let shared =
-            shared.into_iter().filter(|_| is_new).map(|slice| (Owner::Shared(plan), slice));
-        for (owner, slice) in shared.chain(own.into_iter().map(|slice| (Owner::Lease(id), slice))) {
-            self.fetches.add(Want { device, plan, owner, slice });
+        // Inputs that outgrow the cache would push out their own beginning, and never be found.
+        let mut bytes = 0;
+        for slice in shared.into_iter().filter(|_| is_new) {
+            bytes += slice.size();
+            let is_large = brief.plan.buffers[slice.buffer].bytes >= CACHED_BYTES;
+            let want = Want { device, plan, owner: Owner::Shared(plan), slice };
+            self.fetches.add(want, is_large && bytes <= self.cache_bytes);
+        }
+        for slice in own {
+            self.fetches.add(Want { device, plan, owner: Owner::Lease(id), slice }, false);
         }
         self.lanes[device].waiting.push_back(id);
         self.command(device, Command::Open(lease));
@@ -77,9 +88,11 @@ impl Worker {
 
     /// The brief for a lease that the device can afford. A volunteer does not trust its broker to
     /// keep within the memory that was lent.
-    fn vet(&self, lease: &Lease) -> Result<Arc<Brief>, Abandonment> {
+    fn vet(&self, lease: &Lease, now: Instant) -> Result<Arc<Brief>, Abandonment> {
         let lane = &self.lanes[lease.device];
-        let has_room = lane.health != Health::Gone && lane.waiting.len() < DEVICE_LEASES;
+        let has_room = lane.health != Health::Gone
+            && lane.waiting.len() < DEVICE_LEASES
+            && !lane.duty.rests_long(self.config.manners.intensity, now);
         let brief =
             self.briefs.get(&lease.plan).filter(|_| has_room).ok_or(Abandonment::Returned)?;
         let plan = &brief.plan;
@@ -137,11 +150,11 @@ impl Worker {
                 _ => {}
             }
         }
-        let items = held.computed - before;
+        let (device, items) = (held.lease.device, held.computed - before);
         held.delivered.push(steps.clone());
         self.send(FromWorker::Deliver(lease, steps));
         if items > 0 {
-            self.tell(Event::Computed { items });
+            self.tell(Event::Computed { device, items });
         }
     }
 
@@ -167,7 +180,9 @@ impl Worker {
 
     pub(super) fn settle(&mut self, lease: LeaseId) {
         self.close(lease);
-        self.leases.remove(&lease);
+        if let Some(Held { computed: items @ 1.., .. }) = self.leases.remove(&lease) {
+            self.tell(Event::Accepted { items });
+        }
     }
 
     /// Takes a lease out of its device's queue, unless it is past that.
@@ -176,7 +191,7 @@ impl Worker {
         let waiting = &mut self.lanes[device].waiting;
         if let Some(position) = waiting.iter().position(|&other| other == lease) {
             waiting.remove(position);
-            self.fetches.cancel(device, Owner::Lease(lease));
+            self.fetches.cancel(|want| want.owner == Owner::Lease(lease));
             self.command(device, Command::Close(lease));
         }
     }
@@ -191,7 +206,7 @@ impl Worker {
 
     pub(super) fn unload(&mut self, device: DeviceIndex, plan: PlanId) {
         if self.lanes[device].loaded.remove(&plan) {
-            self.fetches.cancel(device, Owner::Shared(plan));
+            self.fetches.cancel(|want| (want.device, want.owner) == (device, Owner::Shared(plan)));
             self.command(device, Command::Unload(plan));
         }
     }

@@ -4,9 +4,11 @@
 //! connection, so work that outlives a socket or a broker is not done twice.
 
 mod action;
+mod duty;
 mod fetch;
 mod lane;
 mod leases;
+mod respite;
 #[cfg(test)]
 mod tests;
 
@@ -15,8 +17,10 @@ use std::{
     sync::Arc,
 };
 
+use bytes::Bytes;
 use pitchin_core::{
     Profile,
+    blob::BlobHash,
     id::{DeviceIndex, LeaseId, PlanId, WorkerId},
     limits::UNSETTLED_LEASES,
     text,
@@ -24,13 +28,17 @@ use pitchin_core::{
 };
 use pitchin_net::Instant;
 
-pub use self::action::{Action, Event};
+pub use self::action::{Action, Event, IdleCause};
 use self::{
     fetch::Fetches,
     lane::{Health, Lane},
     leases::Held,
+    respite::{Circumstances, Respite},
 };
-use crate::engine::{Command, Owner, Report};
+use crate::{
+    Manners,
+    engine::{Command, Owner, Report},
+};
 
 /// Who a worker is, and how hard it works.
 #[derive(Clone, Debug)]
@@ -39,36 +47,58 @@ pub struct Config {
     pub id: WorkerId,
     /// What people call it.
     pub name: String,
-    /// The share of the time that each device may be busy, in percent.
-    pub intensity: u8,
+    /// When it works, and how hard.
+    pub manners: Manners,
 }
 
 /// A volunteer's state machine.
 #[derive(Debug)]
 pub struct Worker {
     config: Config,
+    cache_bytes: u64,
+    circumstances: Circumstances,
+    respite: Option<Respite>,
     connected: bool,
+    /// Why it is not connected, once an attempt has failed.
+    outage: Option<String>,
+    /// Why the broker gives it nothing although a job is running.
+    objection: Option<String>,
     lanes: Vec<Lane>,
     briefs: BTreeMap<PlanId, Arc<Brief>>,
     leases: BTreeMap<LeaseId, Held>,
     fetches: Fetches,
-    /// The plan that the volunteer was last told of.
-    announced: Option<PlanId>,
+    /// The plan that it last had a lease on.
+    current: Option<PlanId>,
+    /// What the volunteer was last told that it is doing.
+    announced: Option<Event>,
     actions: VecDeque<Action>,
 }
 
 impl Worker {
-    /// A worker whose devices are ready, and which is not connected yet.
-    pub fn new(mut config: Config, devices: Vec<Profile>, now: Instant) -> Self {
-        config.intensity = config.intensity.clamp(1, 100);
-        let lanes = devices.into_iter().map(|profile| Lane::new(profile, now)).collect();
-        let (briefs, leases, fetches, actions) = Default::default();
-        Self { config, connected: false, lanes, briefs, leases, fetches, announced: None, actions }
+    /// A worker whose devices are ready, and which is not connected yet. Its cache holds
+    /// `cache_bytes`, which are zero if it has none.
+    pub fn new(config: Config, devices: Vec<Profile>, cache_bytes: u64, now: Instant) -> Self {
+        Self {
+            config,
+            cache_bytes,
+            circumstances: Circumstances::default(),
+            respite: None,
+            connected: false,
+            outage: None,
+            objection: None,
+            lanes: devices.into_iter().map(|profile| Lane::new(profile, now)).collect(),
+            briefs: BTreeMap::new(),
+            leases: BTreeMap::new(),
+            fetches: Fetches::default(),
+            current: None,
+            announced: None,
+            actions: VecDeque::new(),
+        }
     }
 
     /// The broker has greeted a new connection.
     pub fn handle_connected(&mut self) {
-        self.connected = true;
+        (self.connected, self.outage) = (true, None);
         self.send(FromWorker::Register {
             id: self.config.id,
             name: self.config.name.clone(),
@@ -81,19 +111,22 @@ impl Worker {
         }
         let gone = self.lanes.iter().enumerate().filter(|(_, lane)| lane.health == Health::Gone);
         self.actions.extend(gone.map(|(device, _)| Action::Send(FromWorker::Withdraw(device))));
+        if self.respite.is_some() {
+            self.send_respite();
+        }
         self.tell(Event::Connected);
-        self.announced = None;
         self.ask_and_announce();
     }
 
     /// The connection, or an attempt at one, has failed. Leases that have their input go on.
     pub fn handle_disconnected(&mut self, reason: String) {
-        self.connected = false;
+        (self.connected, self.outage, self.objection) = (false, Some(reason.clone()), None);
         self.fetches.ask_again();
         let unused: Vec<_> =
             self.briefs.keys().copied().filter(|&plan| !self.holds(plan)).collect();
         unused.into_iter().for_each(|plan| self.forget(plan));
         self.tell(Event::Disconnected { reason });
+        self.announce();
     }
 
     /// A message has come from the broker. After an error, the connection is of no more use.
@@ -105,10 +138,10 @@ impl Worker {
             {
                 return Err(Cause::Protocol.because("the broker gives leases and settles none"));
             }
-            ToWorker::Lease(lease) => self.take(lease),
+            ToWorker::Lease(lease) => self.take(lease, now),
             ToWorker::SmallLease(lease, inputs) => {
                 let plan = lease.plan;
-                self.take(lease);
+                self.take(lease, now);
                 for (slice, bytes) in inputs {
                     if let Some(want) = self.fetches.forestall(plan, &slice) {
                         self.feed(want, Some(bytes));
@@ -116,28 +149,34 @@ impl Worker {
                 }
             }
             ToWorker::Data(bytes) => {
-                if let Some(want) = self.fetches.answered() {
-                    self.feed(want, bytes);
-                }
+                self.actions.extend(self.fetches.fetched(bytes).map(Action::Keep))
             }
+            ToWorker::Identity(hash) => self.fetches.identified(hash),
+            ToWorker::Idle(reason) => self.objection = reason.as_deref().map(text::one_line),
             ToWorker::Settled(lease) => self.settle(lease),
             ToWorker::Forget(plan) => self.forget(plan),
-            ToWorker::Heartbeat | ToWorker::Identity(_) | ToWorker::Idle(_) => {}
+            ToWorker::Heartbeat => {}
             ToWorker::Refused(refusal) => return Err(refusal),
         }
         self.advance(now);
         Ok(())
     }
 
+    /// The cache has answered an [`Action::Recall`], with bytes that have this hash or with none.
+    pub fn handle_recalled(&mut self, hash: BlobHash, bytes: Option<Bytes>, now: Instant) {
+        self.fetches.recalled(hash, bytes);
+        self.advance(now);
+    }
+
     /// A report has come from a device's engine.
     pub fn handle_report(&mut self, device: DeviceIndex, report: Report, now: Instant) {
         let lane = &mut self.lanes[device];
         match report {
-            _ if lane.health == Health::Gone => {}
+            _ if matches!(lane.health, Health::Off | Health::Gone) => {}
             Report::Ready(_) => lane.health = Health::Ready,
             Report::Started(lease) => lane.started(lease, now),
             Report::Results(lease, steps) => self.deliver(lease, steps),
-            Report::Over(lease) => lane.over(lease, self.config.intensity, now),
+            Report::Over(lease) => lane.over(lease, now),
             Report::Stopped(reason) => {
                 let reason = text::one_line(&reason);
                 self.reset(device, Abandonment::Failed(reason.clone()), reason);
@@ -148,6 +187,7 @@ impl Worker {
 
     /// The time that [`Self::poll_timeout`] named has come.
     pub fn handle_timeout(&mut self, now: Instant) {
+        self.reconsider(now);
         for device in 0..self.lanes.len() {
             let lane = &self.lanes[device];
             if lane.deadline().is_none_or(|deadline| now < deadline) {
@@ -173,7 +213,8 @@ impl Worker {
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Instant> {
-        self.lanes.iter().filter_map(Lane::next_timeout).min()
+        let lanes = self.lanes.iter().map(|lane| lane.next_timeout(self.config.manners.intensity));
+        lanes.chain([self.circumstances.next_timeout()]).flatten().min()
     }
 
     /// Whether any device is left.
@@ -205,8 +246,16 @@ impl Worker {
         }
     }
 
-    /// Runs the leases whose turn has come.
+    /// Passes on the input that has come, and runs the leases whose turn has.
     fn advance(&mut self, now: Instant) {
+        let intensity = self.config.manners.intensity;
+        let resting = self.lanes.iter().filter(|lane| lane.duty.rests_long(intensity, now));
+        for lease in resting.flat_map(|lane| lane.waiting.clone()).collect::<Vec<_>>() {
+            self.abandon(lease, Abandonment::Returned);
+        }
+        while let Some((want, bytes)) = self.fetches.next_arrived() {
+            self.feed(want, bytes);
+        }
         for (device, lane) in self.lanes.iter_mut().enumerate() {
             for running in &mut lane.running {
                 if !self.leases.contains_key(&running.lease) && running.unwanted.is_none() {
@@ -218,7 +267,7 @@ impl Worker {
             // Results that wait for the broker take memory too.
             let held = self.leases.values().filter(|held| held.lease.device == device);
             let result_bytes: u64 = held.map(|held| held.result_bytes).sum();
-            while lane.has_room(self.config.intensity, now)
+            while lane.has_room(intensity, now)
                 && result_bytes <= lane.profile.memory_bytes
                 && let Some(Held { lease, .. }) = lane.waiting.front().map(|id| &self.leases[id])
                 && !self.fetches.lacks(device, Owner::Lease(lease.id))
@@ -233,19 +282,10 @@ impl Worker {
     }
 
     fn ask_and_announce(&mut self) {
-        if !self.connected {
-            return;
+        if self.connected {
+            self.fetches.ask(&mut self.actions);
         }
-        while let Some((plan, slice)) = self.fetches.ask() {
-            self.send(FromWorker::Fetch(plan, slice));
-        }
-        // A plan stays announced between its leases, until the broker says to forget it.
-        let newest = self.leases.values().next_back().map(|held| held.lease.plan);
-        let brief = newest.or(self.announced).and_then(|plan| self.briefs.get(&plan));
-        if std::mem::replace(&mut self.announced, brief.map(|brief| brief.id)) != self.announced {
-            let kernel = brief.map(|brief| text::one_line(&brief.name));
-            self.tell(kernel.map_or(Event::Idle, |kernel| Event::Working { kernel }));
-        }
+        self.announce();
     }
 
     fn send(&mut self, message: FromWorker) {

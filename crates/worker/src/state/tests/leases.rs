@@ -12,7 +12,7 @@ fn a_lease_is_fetched_run_delivered_and_forgotten() {
         &[Command::Load(brief(PLAN, 4, 8)), Command::Open(lease(1, 10..20))].map(order),
     );
     rig.has_sent(&[fetch(TABLE, 0..8), fetch(ROWS, 40..80)]);
-    rig.has_told(&[Event::Working { kernel: "k.wgsl".into() }]);
+    rig.has_told(&[working()]);
 
     let data = |owner, buffer, offset, len| {
         order(Command::Data { owner, buffer, offset, bytes: vec![0; len].into() })
@@ -25,10 +25,10 @@ fn a_lease_is_fetched_run_delivered_and_forgotten() {
     rig.finish(1, result());
     rig.has_sent(&[FromWorker::Deliver(id, result())]);
     rig.receive(ToWorker::Settled(id));
-    rig.has_told(&[Event::Computed { items: 10 }]);
+    rig.has_told(&[Event::Computed { device: 0, items: 10 }, Event::Accepted { items: 10 }]);
     rig.receive(ToWorker::Forget(PLAN));
     rig.has_ordered(&[order(Command::Unload(PLAN))]);
-    rig.has_told(&[Event::Idle]);
+    rig.has_told(&[waiting()]);
     rig.has_sent(&[]);
     assert_eq!(rig.worker.poll_timeout(), None);
 }
@@ -41,7 +41,7 @@ fn each_task_is_counted_once_as_its_result_comes() {
     rig.told.clear();
     rig.report(Report::Results(LeaseId(1), [result(), result()].concat()));
     rig.finish(1, result());
-    rig.has_told(&[8, 2].map(|items| Event::Computed { items }));
+    rig.has_told(&[8, 2].map(|items| Event::Computed { device: 0, items }));
 }
 
 #[test]

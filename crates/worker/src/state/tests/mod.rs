@@ -29,7 +29,7 @@ struct Rig {
     worker: Worker,
     now: Instant,
     sent: Vec<FromWorker>,
-    /// Everything for the engine.
+    /// Everything for the engine and the cache.
     orders: Vec<Action>,
     told: Vec<Event>,
 }
@@ -107,6 +107,18 @@ fn abandoned(lease: u64, why: Abandonment) -> FromWorker {
     FromWorker::Deliver(LeaseId(lease), vec![Delivery::Abandoned(why)])
 }
 
+fn idle(cause: IdleCause, reason: &str) -> Event {
+    Event::Idle { cause, reason: reason.into() }
+}
+
+fn waiting() -> Event {
+    idle(IdleCause::NoWork, "waiting for a job")
+}
+
+fn working() -> Event {
+    Event::Working { job: "k.wgsl".into() }
+}
+
 fn order(command: Command) -> Action {
     Action::Command(0, command)
 }
@@ -114,15 +126,19 @@ fn order(command: Command) -> Action {
 impl Rig {
     /// A connected worker that knows `PLAN`.
     fn new(intensity: u8, stride: u64, table_bytes: u64) -> Self {
-        let (now, config) =
-            (Instant::now(), Config { id: WorkerId(5), name: "ada".into(), intensity });
+        Self::caching(0, intensity, stride, table_bytes)
+    }
+
+    fn caching(cache_bytes: u64, intensity: u8, stride: u64, table_bytes: u64) -> Self {
+        let (now, manners) = (Instant::now(), Manners { intensity, ..Manners::FLAT_OUT });
+        let config = Config { id: WorkerId(5), name: "ada".into(), manners };
         let (worker, (sent, orders, told)) =
-            (Worker::new(config, vec![profile()], now), Default::default());
+            (Worker::new(config, vec![profile()], cache_bytes, now), Default::default());
         let mut rig = Self { worker, now, sent, orders, told };
         rig.connect();
         rig.receive(ToWorker::Brief(brief(PLAN, stride, table_bytes)));
         rig.has_sent(&[register(&[])]);
-        rig.has_told(&[Event::Connected]);
+        rig.has_told(&[Event::Connected, waiting()]);
         rig
     }
 
