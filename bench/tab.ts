@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 import { executable, flags } from "../tests/browser/chromium.js";
+import { choose } from "../tests/browser/pages.js";
 import { end } from "../tests/browser/pitchin.js";
 import type { Volunteer } from "./pool.js";
 
@@ -33,10 +34,9 @@ async function pressStart(endpoint: string, invite: string, adapter: "gpu" | "no
   try {
     const page = await connection.contexts()[0]!.newPage();
     await page.goto(invite);
-    await page.getByLabel("Intensity").fill("100");
-    if (adapter === "gpu") await page.getByLabel("Use").selectOption("GPU only");
+    await choose(page, { intensity: "100", use: adapter === "gpu" ? "GPU only" : undefined });
     await page.getByRole("button", { name: "Start" }).click();
-    await page.locator("#status[data-state=waiting]").waitFor();
+    await page.locator("#status[data-state=idle]").waitFor();
   } finally {
     // This leaves the browser running, since it was not launched through this connection.
     await connection.close();

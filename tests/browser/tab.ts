@@ -11,6 +11,7 @@
 
 import { createInterface } from "node:readline";
 import { launch } from "./chromium.js";
+import { choose } from "./pages.js";
 
 interface Sighting {
   /** `connecting`, `waiting`, `working`, `reconnecting`, `error` or `closed`. */
@@ -25,16 +26,15 @@ declare function sighted(sighting: Sighting): void;
 /** Runs in the page. */
 function watchAndStart(): void {
   const status = document.querySelector<HTMLElement>("#status")!;
+  const reason = document.querySelector("#reason")!;
   const items = document.querySelector<HTMLDataElement>("#items")!;
-  const look = (): void => {
-    const state = status.dataset["state"]!;
-    sighted({ state, items: Number(items.value), message: status.textContent });
-  };
-  const observer = new MutationObserver(look);
-  for (const element of [status, items]) observer.observe(element, { childList: true });
-  const start = document.querySelector("button")!;
-  if (start.disabled) look();
-  else start.click();
+  const observer = new MutationObserver(() => {
+    const state = status.dataset["state"]!.replace("idle", "waiting");
+    const message = `${status.textContent}: ${reason.textContent}`;
+    sighted({ state, items: Number(items.value), message });
+  });
+  for (const element of [status, reason, items]) observer.observe(element, { childList: true });
+  document.querySelector<HTMLElement>("#toggle")!.click();
 }
 
 const [link, name, intensity, device = "gpu"] = process.argv.slice(2);
@@ -56,10 +56,13 @@ try {
   page.on("crash", () => print({ state: "error", items, message: "the tab crashed" }));
   await page.exposeFunction("sighted", print);
   await page.goto(link);
-  await page.getByLabel("Name").fill(name);
-  if (intensity !== undefined) await page.getByLabel("Intensity").fill(intensity);
-  if (device === "gpu") await page.getByLabel("Use").selectOption("GPU only");
-  await page.evaluate(watchAndStart);
+  await page.locator("h1").waitFor();
+  if (await page.locator("#join").isVisible()) {
+    print({ state: "error", items, message: await page.locator("#explanation").innerText() });
+  } else {
+    await choose(page, { name, intensity, use: device === "gpu" ? "GPU only" : undefined });
+    await page.evaluate(watchAndStart);
+  }
 
   for await (const line of createInterface({ input: process.stdin })) {
     if (line !== "close") throw new Error(`the only command is \`close\`, not \`${line}\``);

@@ -1,113 +1,46 @@
-// The volunteer page. Whatever comes from a peer reaches the document only as `textContent`.
+// The broker's one page. It asks what its link grants, and shows the view for that.
 
-import { allCores, memoryBytes, volunteer, type Observer, type Status } from "./volunteer.js";
+import { element, mount, write } from "./dom.js";
+import { showDoor } from "./door.js";
+import { showLending } from "./lend.js";
+import { about, PitchinError, type About } from "./package/index.js";
+import { message, sentence } from "./words.js";
 
-function element<T extends HTMLElement>(id: string, type: new () => T): T {
-  const found = document.getElementById(id);
-  if (!(found instanceof type)) throw new Error(`the page has no ${type.name} #${id}`);
-  return found;
-}
+/** The address with no file name or query, which the package would take for the broker's path. */
+const link = new URL(`./${location.hash}`, location.href).href;
 
-const settings = element("settings", HTMLFieldSetElement);
-const name = element("name", HTMLInputElement);
-const use = element("use", HTMLSelectElement);
-const cores = element("cores", HTMLInputElement);
-const intensity = element("intensity", HTMLInputElement);
-const toggle = element("toggle", HTMLButtonElement);
-const line = element("status", HTMLElement);
-const devices = element("devices", HTMLElement);
-const items = element("items", HTMLDataElement);
-
-/** Ends the work, while there is any. */
-let stop: (() => void) | undefined;
-
-function describe(status: Status): string {
-  switch (status.state) {
-    case "off":
-      return "Nothing runs until you press Start";
-    case "connecting":
-      return "Testing this device and connecting…";
-    case "waiting":
-      return "Connected, and waiting for work";
-    case "working":
-      return `Computing ${status.kernel}`;
-    case "reconnecting":
-      return `Reconnecting: ${status.reason}`;
-    case "error":
-      return `Cannot work: ${status.reason}`;
+async function show(pool: About): Promise<void> {
+  document.title = `${pool.name} · Pitchin`;
+  switch (pool.grant) {
+    case "volunteer":
+      mount("invite-view");
+      write(element("pool"), pool.name);
+      write(element("about"), pool.about);
+      return showLending(link, document.querySelector("main")!);
+    case "admin":
+      return (await import("./dashboard.js")).showDashboard(link, pool.name);
+    case "submitter":
+      return showDoor({
+        heading: "This link is for running jobs",
+        explanation:
+          `It lets the pitchin command or the npm package send jobs to ${pool.name}. ` +
+          "To lend this device, ask for an invite link.",
+      });
   }
 }
 
-function show(status: Status): void {
-  const running = status.state !== "off" && status.state !== "error";
-  if (!running) stop = undefined;
-  const text = describe(status);
-  // A screen reader speaks every write to the line, even one that changes nothing.
-  if (line.textContent === text) return;
-  line.textContent = text;
-  line.dataset["state"] = status.state;
-  settings.disabled = running;
-  toggle.textContent = running ? "Stop" : "Start";
-  // On a small phone, the answer to Start would be below the fold.
-  if (status.state === "connecting" || status.state === "error") {
-    line.parentElement?.scrollIntoView({ block: "nearest" });
-  }
+function refuse(error: unknown): void {
+  const isFinal = error instanceof PitchinError && error.code === "refused";
+  showDoor({
+    heading: isFinal ? "This link does not work" : "The pool does not answer",
+    explanation: isFinal
+      ? sentence(message(error).replace("the broker refused: ", ""))
+      : `${sentence(error)} Reload the page to try again.`,
+  });
 }
 
-const observer: Observer = {
-  status: show,
-  device(device, trouble) {
-    const rows = [...devices.querySelectorAll("li")];
-    const row =
-      rows.find(({ dataset }) => dataset["name"] === device) ??
-      devices.appendChild(document.createElement("li"));
-    row.dataset["name"] = device;
-    row.classList.toggle("fine", trouble !== undefined);
-    row.textContent = trouble === undefined ? device : `${device} (${trouble})`;
-  },
-  computed(count) {
-    const total = Number(items.value) + count;
-    items.value = String(total);
-    items.textContent = total.toLocaleString();
-  },
-};
+// Opening a link that differs only in its token does not load the page again.
+addEventListener("hashchange", () => location.reload());
 
-/** Stops any work, and offers to start if the link allows it. */
-function reset(): void {
-  stop?.();
-  toggle.disabled = !location.hash;
-  const reason = "this link has no token; copy all of it, with the part after the #";
-  show(toggle.disabled ? { state: "error", reason } : { state: "off" });
-}
-
-function showSettings(): void {
-  cores.disabled = use.value === "gpu";
-  element("count", HTMLElement).textContent = cores.disabled
-    ? "None"
-    : `${cores.value} of ${navigator.hardwareConcurrency}`;
-  element("percent", HTMLElement).textContent = `${intensity.value}%`;
-}
-
-element("form", HTMLFormElement).addEventListener("submit", (event) => {
-  event.preventDefault();
-  if (stop) return reset();
-  devices.replaceChildren();
-  const options = {
-    name: name.value,
-    intensity: intensity.valueAsNumber,
-    memoryBytes: memoryBytes(),
-    gpu: use.value !== "cpu",
-    cores: use.value === "gpu" ? 0 : cores.valueAsNumber,
-  };
-  stop = volunteer(options, observer);
-});
-settings.addEventListener("input", showSettings);
-// A browser restores the form's values, with no event, when the visitor comes back to the page.
-addEventListener("pageshow", showSettings);
-// Pasting a link that differs only in its token does not load the page again.
-addEventListener("hashchange", reset);
-
-cores.defaultValue = cores.max = String(allCores());
-element("memory", HTMLElement).textContent = `${memoryBytes() / 2 ** 30} GiB`;
-showSettings();
-reset();
+if (location.hash) await about(link).then(show, refuse);
+else showDoor();
