@@ -7,6 +7,7 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { native, tab } from "./compute.js";
 import { cpu, cpuTab, start } from "./cpu.js";
+import { firstResult } from "./first-result.js";
 import type { Figure, Row } from "./measure.js";
 import { gpuDevice } from "./pool.js";
 import { stream } from "./stream.js";
@@ -27,6 +28,7 @@ const ROWS = new Map<string, Row>(
     wasi,
     files,
     sweep,
+    "first-result": firstResult,
   }),
 );
 

@@ -1,7 +1,10 @@
 // Finds and launches the installed Chromium, for the browser tests and the benchmark.
 
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
 import { chromium, type Browser } from "playwright-core";
 
 const NAMES = ["chromium", "chromium-browser", "google-chrome"];
@@ -36,4 +39,32 @@ export function flags(webgpu: boolean): string[] {
 /** Launches a headless Chromium with a fresh profile. */
 export function launch({ webgpu = true, args = [] as string[] } = {}): Promise<Browser> {
   return chromium.launch({ executablePath: executable(), args: [...flags(webgpu), ...args] });
+}
+
+/** A Chromium as a person would run it, with nothing attached. */
+export interface Bare {
+  process: ChildProcess;
+  /** Resolves when none of its processes uses the profile any more. */
+  closed: Promise<unknown>;
+  /** Attaches to it. Closing what this returns leaves the browser running. */
+  attach(): Promise<Browser>;
+}
+
+/** Launches one without Playwright's flags and overrides, under which no tab is ever hidden. */
+export function launchBare(profile: string, webgpu: boolean): Bare {
+  const args = ["--headless", "--no-sandbox", "--remote-debugging-port=0"];
+  args.push(`--user-data-dir=${profile}`, ...flags(webgpu));
+  args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "about:blank");
+  const child = spawn(executable(), args, { stdio: ["ignore", "ignore", "pipe"] });
+  // Its other processes hold standard error open for as long as they use the profile.
+  const closed = once(child, "close");
+  const endpoint = new Promise<string>((resolve, reject) => {
+    void closed.then(() => reject(new Error("the browser ended")));
+    createInterface({ input: child.stderr }).on("line", (line) => {
+      const found = /^DevTools listening on (\S+)/.exec(line)?.[1];
+      if (found) resolve(found);
+    });
+  });
+  const attach = async (): Promise<Browser> => chromium.connectOverCDP(await endpoint, { noDefaults: true });
+  return { process: child, closed, attach };
 }

@@ -26,8 +26,8 @@ export async function pitchin(...args: string[]): Promise<string> {
 }
 
 /** Starts a broker that keeps its data in the folder `data`, and waits until it is ready. */
-export async function serve(data: string, address = "127.0.0.1:0"): Promise<Broker> {
-  const args = ["serve", "--json", "--listen", address, "--data", data];
+export async function serve(data: string, address = "127.0.0.1:0", ...flags: string[]): Promise<Broker> {
+  const args = ["serve", "--json", "--log-level", "warn", "--listen", address, "--data", data, ...flags];
   const child = spawn(binary(), args, { stdio: ["ignore", "pipe", "inherit"] });
   for await (const line of createInterface({ input: child.stdout })) {
     return { ...JSON.parse(line), process: child };
