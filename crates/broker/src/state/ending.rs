@@ -52,12 +52,9 @@ impl Broker {
         let Some(job) = Self::running(&mut self.jobs, id) else { return };
         let plan = job.plan();
         let is_over = plan.has_enough(&ready) || ready.items == plan.items;
-        let list = plan.list.as_ref().filter(|list| list.stop_after.is_none() && !plan.is_each());
-        let full = list
-            .map(|list| &plan.buffers[list.buffer])
-            .filter(|list| ready.entries > list.rows.len);
-        let overflow =
-            full.map(|list| Verdict::Overflow { list: list.name.clone(), needed: ready.entries });
+        let overflow = plan
+            .overflowed(&ready)
+            .map(|list| Verdict::Overflow { list: list.name.clone(), needed: ready.entries });
         job.ready = ready;
         match (failure, overflow) {
             (Some(failure), _) => self.end(id.job, Ending::ItemFailed(failure), now),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use pitchin_core::{
     Plan,
     blob::{self, Blob, Slice},
-    fold::Folder,
+    fold::{self, Folder},
     id::BufferIndex,
     job::{Ready, State},
     limits::SMALL_BYTES,
@@ -15,27 +15,26 @@ use pitchin_core::{
 };
 use rusqlite::params;
 
-use super::{StoreError, key, ready, tensors, write::Change};
+use super::{StoreError, key, tensors, write::Change};
 use crate::record::{Chunk, Ended, Tensor};
-
-/// The bytes of a grid job's buffer that the tasks for its first `items` return.
-fn returned(buffer: &Buffer, items: u64) -> Range<u64> {
-    if buffer.role.is_written() && items > 0 { buffer.body(&(0..items)) } else { 0..0 }
-}
 
 /// Whether the tasks return the outputs just as they are kept.
 pub(super) fn is_whole(plan: &Plan) -> bool {
     let mut outputs = plan.buffers.iter().filter(|buffer| buffer.output.is_some());
-    !plan.streams()
-        && outputs.all(|it| !it.is_folded() && returned(it, plan.items) == (0..it.bytes))
+    !plan.streams() && outputs.all(|it| !it.is_folded() && it.returned(plan.items) == (0..it.bytes))
 }
 
 impl Change<'_> {
     /// Makes ready what a job has so far.
     pub(super) fn snapshot(&mut self, plan: &Plan, fold: bool) -> Result<Ready, StoreError> {
         let mut ready = self.advance(plan)?;
+        if plan.overflowed(&ready).is_some() {
+            return Ok(Ready::default());
+        }
+        // An item that fails its job is no part of what a submitter asks for.
+        let good = ready.items - u64::from(plan.has_failed(&ready));
         if ready.items > 0 {
-            self.complete(plan, fold.then_some(Tensor::Snapshot(ready.items)), &mut ready)?;
+            self.complete(plan, fold.then_some(Tensor::Snapshot(good)), &mut ready)?;
         }
         Ok(ready)
     }
@@ -49,10 +48,10 @@ impl Change<'_> {
                 true => Ready { items: plan.items, ..Ready::default() },
                 false => self.advance(plan)?,
             };
-            if !is_done && ready.items == 0 {
+            if !is_done && (ready.items == 0 || plan.overflowed(&ready).is_some()) {
                 return Ok(Default::default());
             }
-            ready::measure(plan, &mut ready);
+            plan.measure(&mut ready);
             let notices = self.complete(plan, Some(Tensor::Output), &mut ready)?;
             Ok::<_, StoreError>((ready, notices))
         };
@@ -112,18 +111,14 @@ impl Change<'_> {
                         is_whole.then(|| folder.add(copy)).ok_or(StoreError::Missing)
                     })?;
                     let (result, wrapped) = folder.finish();
-                    notices.extend(wrapped.then(|| {
-                        format!(
-                            "a sum in `{name}` passed 32 bits and wrapped around, as on one GPU"
-                        )
-                    }));
+                    notices.extend(wrapped.then(|| fold::wrap_notice(name)));
                     result
                 }
                 (Role::Append { .. } | Role::Own { .. } | Role::Outcomes | Role::Failures, _) => {
                     continue;
                 }
                 _ => {
-                    let returned = returned(buffer, ready.items);
+                    let returned = buffer.returned(ready.items);
                     let is_partial = buffer.role.is_written() && ready.items < plan.items;
                     ready.bytes[index] = if is_partial { returned.end } else { buffer.bytes };
                     let kept = [0..returned.start, returned.end..ready.bytes[index]];

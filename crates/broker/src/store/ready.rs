@@ -1,11 +1,13 @@
 //! Puts results in order. A task's entries, outcomes and failures have no place in their output
 //! until all the tasks before it are in.
 
+use bytes::Buf;
 use pitchin_core::{
-    Plan, blob,
+    Plan,
+    blob::{self, Slice},
     id::BufferIndex,
     job::Ready,
-    plan::{Return, Role},
+    plan::Role,
     records,
     task::Failure,
 };
@@ -43,7 +45,10 @@ impl Change<'_> {
             (ready.items, ready.entries) = (past, ready.entries + entries);
             ready.failures += failures;
         }
-        measure(plan, &mut ready);
+        plan.measure(&mut ready);
+        if plan.has_enough(&ready) && ready.failures > 0 {
+            self.drop_late_failures(plan, &mut ready)?;
+        }
         let text = serde_json::to_string(&ready)?;
         self.run("UPDATE jobs SET ready = ? WHERE id = ?", params![text, job])?;
         Ok(ready)
@@ -63,6 +68,31 @@ impl Change<'_> {
         Ok(sizes.sum::<Result<_, _>>()?)
     }
 
+    /// Leaves out the failures of items after the one with the last entry that is wanted. Whether
+    /// those ran at all depends on the cut.
+    fn drop_late_failures(&self, plan: &Plan, ready: &mut Ready) -> Result<(), StoreError> {
+        let indices =
+            plan.list.as_ref().map(|list| list.buffer).zip(plan.buffer_with(&Role::Failures));
+        let (list, failures) = indices.ok_or(StoreError::Missing)?;
+        let start = ready.bytes[list] - plan.buffers[list].entry_bytes();
+        let last = self
+            .read(Tensor::Output, &Slice { buffer: list, bytes: start..start + 8 })?
+            .get_u64_le();
+        let (mut reader, all) =
+            (records::Reader::default(), std::mem::take(&mut ready.bytes[failures]));
+        ready.failures = 0;
+        for slice in blob::slices(failures, 0..all) {
+            reader.push(&self.read(Tensor::Output, &slice)?);
+            while let Some(failure) = reader.pop::<Failure>().map_err(|_| StoreError::Missing)? {
+                if failure.item < last {
+                    ready.failures += 1;
+                    ready.bytes[failures] += records::framed([failure]).len() as u64;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The first failure among the items that are `ready`.
     pub(super) fn first_failure(&self, plan: &Plan, ready: &Ready) -> Result<Failure, StoreError> {
         let index = plan.buffer_with(&Role::Failures).ok_or(StoreError::Missing)?;
@@ -70,27 +100,5 @@ impl Change<'_> {
         let mut reader = records::Reader::default();
         reader.push(&self.read(Tensor::Output, &slice)?);
         reader.pop().ok().flatten().ok_or(StoreError::Missing)
-    }
-}
-
-/// Fills in the bytes that follow from the number of items, and leaves out what lies past the
-/// entries that were wanted.
-pub(super) fn measure(plan: &Plan, ready: &mut Ready) {
-    let has_enough = plan.has_enough(ready);
-    if let Some(wanted) = plan.list.as_ref().and_then(|list| list.stop_after).filter(|_| has_enough)
-    {
-        // A failure that would end the job is the last thing in its task, so it came later.
-        (ready.entries, ready.failures) =
-            (wanted, if plan.keep_going { ready.failures } else { 0 });
-    }
-    ready.bytes.resize(plan.buffers.len(), 0);
-    for (buffer, bytes) in plan.buffers.iter().zip(&mut ready.bytes) {
-        *bytes = match (&buffer.role, buffer.returns(&(0..ready.items))) {
-            (Role::Labels, _) => buffer.bytes,
-            (Role::Append { .. }, _) if has_enough => ready.entries * buffer.entry_bytes(),
-            (Role::Failures, _) if ready.failures == 0 => 0,
-            (Role::Own { .. }, Return::Rows(rows)) if buffer.is_returned() => rows.end,
-            _ => *bytes,
-        };
     }
 }

@@ -5,12 +5,16 @@ use crate::fixtures::{SCALE, XS, YS};
 
 impl Rig {
     fn submit(&mut self, id: JobId, spec: JobSpec) -> Result<(), Refusal> {
-        self.act(|broker, now| broker.handle_submit(SUBMITTER, id, spec.into(), &[kernel(4)], now))
+        self.act(|broker, now| {
+            broker.handle_submit((SUBMITTER, &admin()), id, spec.into(), &[kernel(4)], now)
+        })
     }
 
     fn upload(&mut self, position: u64, bytes: usize) -> Result<(), Refusal> {
         let blob = Blob::new(vec![0; bytes].into());
-        self.act(|broker, now| broker.handle_upload(SUBMITTER, JOB, position, blob, now))
+        self.act(|broker, now| {
+            broker.handle_upload((SUBMITTER, &admin()), JOB, position, blob, now)
+        })
     }
 
     fn download(&mut self, buffer: usize, bytes: std::ops::Range<u64>) -> Result<(), Refusal> {

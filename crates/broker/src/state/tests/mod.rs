@@ -2,6 +2,7 @@
 
 mod jobs;
 mod leases;
+mod pool;
 mod results;
 mod streams;
 mod walk;
@@ -27,6 +28,10 @@ const SUBMITTER: PeerId = PeerId(0);
 const A: PeerId = PeerId(1);
 const B: PeerId = PeerId(2);
 const C: PeerId = PeerId(3);
+fn admin() -> Caller {
+    Caller { invite: None, grant: std::sync::Arc::new(pitchin_core::access::Grant::Admin) }
+}
+
 const SECOND: Duration = Duration::from_secs(1);
 
 /// A broker with its effects sorted into queues. Writes wait until a test commits them.
@@ -35,6 +40,8 @@ struct Rig {
     now: Instant,
     to_workers: VecDeque<(PeerId, Outgoing)>,
     to_submitter: VecDeque<Outgoing>,
+    /// Why workers were told that they are idle.
+    idle: Vec<(PeerId, Option<String>)>,
     writes: Vec<(Write, Receipt)>,
 }
 
@@ -61,9 +68,9 @@ impl Rig {
     /// A broker that has just started, and has found these jobs.
     fn start(seed: u64, stored: Vec<Stored>) -> Self {
         let now = Instant::now();
-        let (to_workers, to_submitter, writes) = Default::default();
+        let (to_workers, to_submitter, idle, writes) = Default::default();
         let broker = Broker::new([7; 32], seed, stored, now);
-        let mut rig = Self { broker, now, to_workers, to_submitter, writes };
+        let mut rig = Self { broker, now, to_workers, to_submitter, idle, writes };
         rig.act(|_, _| ());
         rig
     }
@@ -82,6 +89,9 @@ impl Rig {
         while let Some(effect) = self.broker.poll_effect() {
             match effect {
                 Effect::Send(SUBMITTER, outgoing) => self.to_submitter.push_back(outgoing),
+                Effect::Send(peer, Outgoing::Worker(ToWorker::Idle(why))) => {
+                    self.idle.push((peer, why))
+                }
                 Effect::Send(peer, outgoing) => self.to_workers.push_back((peer, outgoing)),
                 Effect::Write(write, receipt) => self.writes.push((write, receipt)),
             }
@@ -201,8 +211,10 @@ impl Rig {
     /// What a submitter that begins to follow `JOB` now is told, once all writes are durable.
     fn status(&mut self) -> Status {
         let spec = Box::new(spec(1));
-        self.act(|broker, now| broker.handle_submit(SUBMITTER, JOB, spec, &[kernel(4)], now))
-            .unwrap();
+        self.act(|broker, now| {
+            broker.handle_submit((SUBMITTER, &admin()), JOB, spec, &[kernel(4)], now)
+        })
+        .unwrap();
         self.commit();
         self.act(|broker, _| broker.report_progress());
         self.leave(SUBMITTER);

@@ -36,7 +36,8 @@ impl Rig {
     }
 
     fn ask(&mut self, question: FromSubmitter) -> ToSubmitter {
-        self.act(|broker, now| broker.handle_submitter(SUBMITTER, question, &[], now)).unwrap();
+        self.act(|broker, now| broker.handle_submitter((SUBMITTER, &admin()), question, &[], now))
+            .unwrap();
         let Some(Outgoing::Submitter(answer)) = self.to_submitter.pop_back() else {
             panic!("none")
         };

@@ -189,11 +189,17 @@ impl<'a> World<'a> {
             let plan = Plan::new(&case.spec, &kernel).unwrap();
             self.rig.act(|broker, now| {
                 broker
-                    .handle_submit(SUBMITTER, id, case.spec.clone().into(), &kernel, now)
+                    .handle_submit(
+                        (SUBMITTER, &admin()),
+                        id,
+                        case.spec.clone().into(),
+                        &kernel,
+                        now,
+                    )
                     .unwrap();
                 for slice in plan.uploads(position) {
                     let blob = Blob::new(case.inputs[slice.buffer].clone().into());
-                    broker.handle_upload(SUBMITTER, id, position, blob, now).unwrap();
+                    broker.handle_upload((SUBMITTER, &admin()), id, position, blob, now).unwrap();
                     position += slice.size();
                 }
             });

@@ -1,11 +1,13 @@
 //! The store on a real disk.
 
+mod invites;
 mod streams;
 
 use std::{fs, ops::Range, time::Duration};
 
 use pitchin_core::{
     JobSpec, Reflection,
+    access::InviteId,
     blob::{Blob, Digest},
     fold::{Fold, FoldOp, Repeat},
     id::{BufferIndex, PlanId, WorkerId},
@@ -67,7 +69,7 @@ impl Disk {
 
     /// Creates a job with these inputs.
     fn create(&mut self, job: &mut Unfinished, inputs: &[(BufferIndex, &[u8])]) {
-        let mut writes = vec![Write::Create(brief(job), job.spec.clone().into())];
+        let mut writes = vec![Write::Create(brief(job), job.spec.clone().into(), job.owner)];
         for (buffer, bytes) in inputs {
             let chunk = chunk(&mut writes, Tensor::Input, *buffer, 0, bytes);
             job.inputs = job.inputs.then(chunk.hash);
@@ -116,7 +118,15 @@ impl Disk {
 
     fn end(&mut self, job: &Unfinished, ending: Ending) -> Ended {
         let (items, phase, ready) = (job.plan.items, Phase::Ended(ending), Ready::default());
-        let status = Status { job: job.id, items, done: items, ready, notices: Vec::new(), phase };
+        let status = Status {
+            job: job.id,
+            items,
+            done: items,
+            revision: job.revision,
+            ready,
+            notices: Vec::new(),
+            phase,
+        };
         let fingerprint = Some(Fingerprint { spec: Digest([1; 32]), inputs: job.inputs });
         let record = Ended { fingerprint, ..Ended::new(job.spec.name.clone(), status) };
         let written = self.commit(job, &[Write::End(brief(job), record.into())]);
@@ -193,7 +203,8 @@ fn history(disk: &mut Disk) -> Vec<Stored> {
     pipeline.groups[0].passes[0].grid = Some(vec![4]);
     let program = &mut pipeline.kernels[0];
     (program.entry, program.overrides) = (Some("main".into()), [("k".into(), 0.1)].into());
-    let mut uploading = Unfinished { uploaded: 0, ..job(u64::MAX, stated, &wide) };
+    let mut uploading =
+        Unfinished { uploaded: 0, owner: Some(InviteId(u32::MAX)), ..job(u64::MAX, stated, &wide) };
     disk.create(&mut uploading, &[]);
 
     let mut jobs = [6, 5, 4, 3, 2].map(|id| job(id, spec_with_total(4), &kernel(4)));
@@ -224,14 +235,15 @@ fn reopening_gives_back_every_job_as_it_was_left() {
     assert_eq!(disk.output(JobId(4), YS, 6..10), [3, 3, 4, 4][..]);
 }
 
-/// `format2.sql` is a dump of [`history`], and is never edited. If this fails, stores in use would
-/// no longer open: give a new field a default, or raise [`FORMAT`] and migrate.
+/// `format2.sql` is a dump of the histories, and is never edited. If this fails, stores in use
+/// would no longer open: give a new field a default, or raise [`FORMAT`] and migrate.
 #[test]
 fn a_store_of_format_2_opens_and_its_jobs_go_on() {
     let folder = tempfile::tempdir().unwrap();
     database(&folder).execute_batch(include_str!("format2.sql")).unwrap();
     let (mut old, mut new) = (Disk::open(folder), Disk::new());
     assert_eq!(old.jobs, history(&mut new));
+    assert_eq!(old.invites().all().unwrap(), invites::history(&new));
 
     let schema = |disk: &Disk| {
         let select = "SELECT group_concat(sql, char(10) ORDER BY name) FROM sqlite_schema";

@@ -130,7 +130,7 @@ fn a_snapshot_and_a_cancelled_job_hold_just_the_first_items() {
     let mut job = created(&mut disk, 1, (sweep(9), kernel(4)));
     [0, 1, 2, 4].into_iter().for_each(|item| disk.item(&mut job, item, None));
     for _ in 0..2 {
-        let written = disk.commit(&job, &[Write::Snapshot(brief(&job))]);
+        let written = disk.commit(&job, &[Write::Snapshot(brief(&job), true)]);
         assert!(matches!(written, Written::Ready(ready, _) if ready.bytes[..4] == [0, 12, 0, 8]));
     }
     [3, 7].into_iter().for_each(|item| disk.item(&mut job, item, None));
