@@ -203,7 +203,7 @@ pub(super) fn verdict(
     match (failures, missing) {
         (0, 0) => Ok(()),
         (0, _) => Err(Failure::Job(format!(
-            "--out asks for {} that no run wrote",
+            "--out asks for {} that no run wrote, or that two did",
             counted(missing, "file")
         ))),
         _ => Err(Failure::Job(format!(

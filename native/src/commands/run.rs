@@ -69,6 +69,9 @@ pub(crate) async fn run(args: args::Run, json: bool) -> Result<(), Failure> {
         return Session::open(link.clone()).await?.detach(prepared, json).await;
     }
     let mut collector = Collector::new(wanted, prepared.labels.clone(), Terminal::default())?;
+    if request.each.as_ref().is_some_and(|each| each.value.is_retry(&Disk)) {
+        collector.check_fresh()?;
+    }
     if request.outputs.is_empty() && tool.is_none() {
         console::notice("no --out is given, so the job's results will not be kept");
     }
@@ -170,8 +173,13 @@ impl Session {
             console::print_json(&json!({ "job": job }));
         } else {
             console::print(&job);
+            let outputs = prepared.outputs.iter().map(|it| format!(" --out '{}={}'", it.name, it.value));
+            let outputs = match outputs.collect::<String>() {
+                none if none.is_empty() && prepared.job.plan.command.is_none() => " --out NAME=FILE".into(),
+                stated => stated,
+            };
             console::say(format_args!(
-                "To collect it: pitchin job results {job} --out NAME=FILE --broker LINK"
+                "No file is written yet. To collect it: pitchin job results {job}{outputs} --broker LINK"
             ));
         }
         Ok(())
@@ -198,7 +206,8 @@ impl Session {
         // Only where an output could not be written is the job worth coming back to.
         farewell.job.take_if(|_| !matches!(ended, Err(Error::Output(_))));
         let ended = ended.map_err(Failure::from);
-        if let Some(job) = farewell.job.take_if(|_| matches!(ended, Err(Failure::Unheard))) {
+        // Nothing could ever take up some lines of a pipe again.
+        if let Some(job) = farewell.job.take_if(|_| !may_resume && matches!(ended, Err(Failure::Unheard))) {
             self.client.cancel(job).await?;
         }
         report.add(&job.plan, &ended?, |item| collector.describe(item))?;

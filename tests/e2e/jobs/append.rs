@@ -11,6 +11,7 @@ on_every_device!(
     the_first_entries_are_the_same_however_dense,
     entries_of_two_axes_with_padding_are_in_workgroup_order,
     an_item_that_overflows_fails_alone,
+    rounds_append_in_their_order,
 );
 
 const LIST: &str = "var<storage, read_write> hits: array<u32>;
@@ -76,7 +77,7 @@ fn every_way_of_appending_is_cut_and_in_order(pool: &Pool) {
         },
     );
 
-    let body = "let at = atomicAdd(&count, 2u); hits[at + 1] = i + 1; hits[at] = i;";
+    let body = "let at = atomicAdd(&count, 2u); if at + 2 <= arrayLength(&hits) { hits[at + 1] = i + 1; hits[at] = i; }";
     let pairs = multiples(LIST, body).args("--append hits=count --shape hits=5000").output("count");
     assert_eq!(pool.run(&pairs).succeeds().count("items"), 110);
     assert_words(&pairs.words("hits"), (0..7000).step_by(7).flat_map(|key| [key, key + 1]));
@@ -98,6 +99,12 @@ fn a_kernel_that_could_tell_the_cut_runs_in_one_piece(pool: &Pool) {
     assert_words(&run("hits[slot] = slot;"), 0..1000);
     assert_words(&run("if slot < 10 { hits[slot] = 1; }"), (0..1000).map(|at| u32::from(at < 10)));
     assert_words(&run("hits[slot] += 2;"), [2; 1000]);
+    let short = run("if slot + 8 < arrayLength(&hits) { hits[slot] = 1; }");
+    assert_words(&short, (0..1000).map(|at| u32::from(at < 992)));
+    assert_words(
+        &run("if slot < 1000 { hits[slot] = 1; } else { atomicSub(&count, 1u); }"),
+        [1; 1000],
+    );
     // Only running it shows that this one leaves gaps.
     assert_eq!(run("if i % 2 == 0 { hits[slot] = 1; }").iter().sum::<u32>(), 500);
 }
@@ -107,6 +114,8 @@ fn an_overflow_gives_the_size_that_is_needed(pool: &Pool) {
         let job = multiples(LIST, "hits[atomicAdd(&count, 1u)] = i;")
             .args(&format!("--append hits=count --shape hits={room} --task-size {task_size}"));
         pool.run(&job).fails(1, &["1000 entries", "--shape hits=1000"]);
+        job.manage(&pool.broker.admin, "results last --partial --out hits=some.json").succeeds();
+        assert_eq!(job.json("some.json"), json!([]), "a list with holes is no result");
     }
 }
 
@@ -156,7 +165,21 @@ fn an_item_that_overflows_fails_alone(pool: &Pool) {
     };
     assert_eq!(stopped.json("hits.json"), entries(&[(2, 0), (2, 1), (3, 0), (3, 1)]));
 
+    for flags in ["--task-size 1", "--task-size 5"] {
+        pool.run(&job("--stop-after 4 --keep-going").args(flags)).succeeds();
+    }
+
     let going = job("--keep-going");
     assert_eq!(pool.run(&going).status, Some(1));
     assert_eq!(going.json("hits.json"), entries(&[(2, 0), (2, 1), (3, 0), (3, 1), (3, 2), (6, 0)]));
+}
+
+fn rounds_append_in_their_order(pool: &Pool) {
+    let declarations = format!("{LIST}\nvar<storage, read_write> rounds: array<u32>;");
+    let job =
+        Job::new(kernel(&declarations, "rounds[i]++; hits[atomicAdd(&count, 1u)] = rounds[i];"))
+            .args("--grid 256 --repeat 3 --items 4 --append hits=count --shape hits=768")
+            .output("hits");
+    pool.run(&job).succeeds();
+    assert_words(&job.words("hits"), (1..=3).flat_map(|round| [round; 256]));
 }

@@ -120,3 +120,14 @@ fn every_item_of_a_sweep_runs_all_the_passes(pool: &Pool) {
     let run = |step: u32| (0..100).map(move |i| (i + 4 * step) % 100 + 4);
     assert_words(&job.words("ys"), (0..30).flat_map(run));
 }
+
+#[test]
+fn a_pass_cannot_set_what_it_writes() {
+    let declarations =
+        "struct State { step: u32, sum: u32 }\nvar<storage, read_write> state: State;";
+    let job = Job::new(kernel(declarations, "state.sum += state.step;")).running(
+        "job.toml",
+        "kernel = 'kernel.wgsl'\ngrid = 1\n[[pass]]\nrepeat = 4\nset.state.step = '{i}'",
+    );
+    job.run_here(crate::harness::Device::Cpu).fails(2, &["job.toml:5", "`state`"]);
+}

@@ -146,3 +146,24 @@ fn what_is_no_wasi_command_is_refused_before_it_is_submitted() {
     run(b"\0asm\x01\0\0\0").fails(2, &["p.wasm", "wasm32-wasip1"]);
     Job::probe().args("--each arg=1..2").run_here(Device::Gpu).fails(1, &["only on a CPU"]);
 }
+
+#[test]
+fn no_result_is_lost_to_a_clash_or_to_a_retry() {
+    let clashing =
+        Job::probe().args("--each arg=1..3 --out .=same --out stdout=all.txt -- write /out/x");
+    clashing.run_here(Device::Cpu).fails(1, &["2 files"]);
+    assert_eq!((clashing.text("same/x"), clashing.path("all.txt").exists()), ("1".into(), true));
+
+    let job = |values| {
+        Job::probe()
+            .args(&format!("--each arg={values} --keep-going --failures f.jsonl"))
+            .args("--out stdout=all.txt -- reject 2")
+    };
+    let first = job("1..4");
+    assert_eq!(first.run_here(Device::Cpu).status, Some(1));
+    let again = job("@f.jsonl")
+        .file("f.jsonl", first.text("f.jsonl"))
+        .file("all.txt", first.text("all.txt"));
+    again.run_here(Device::Cpu).fails(2, &["all.txt", "name another file"]);
+    assert_eq!(again.text("all.txt"), "1\n3\n");
+}

@@ -61,7 +61,7 @@ pub enum Problem {
     Escape,
     #[error("{0} is a symbolic link, which is not followed inside an output's folder")]
     Link(String),
-    #[error("this run has already written that file; put {{}} in the output's name")]
+    #[error("an earlier item has already written that file")]
     Clash,
     #[error("it is not a valid {format} file: {why}")]
     Malformed { format: &'static str, why: String },

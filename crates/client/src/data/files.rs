@@ -129,6 +129,10 @@ impl Finished {
 
 /// The real path of a file that may be written.
 fn resolve(path: &Path, key: Option<&str>) -> Result<PathBuf, Problem> {
+    // These lead to wherever a stream is redirected, and that file must not be replaced.
+    if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it)) {
+        return Err(Problem::Irregular);
+    }
     match fs::metadata(path) {
         Ok(metadata) => {
             check_regular(&metadata)?;

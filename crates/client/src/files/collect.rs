@@ -141,6 +141,14 @@ impl<S: Screen> Collector<S> {
         Ok(Self { screen, items, is_partial, keep_going, tensors, outcomes, failures, list, tree })
     }
 
+    /// Checks that no file for the whole job would replace one that is there, as that of a job
+    /// which tries failed items again must not.
+    pub fn check_fresh(&self) -> Result<(), RequestError> {
+        let list = self.list.as_ref().map(Draft::path);
+        let old = self.tree.claims().find(|&path| path.exists() && Some(&**path) != list);
+        old.map_or(Ok(()), |path| Err(RequestError::Retry(path.display().to_string())))
+    }
+
     /// Goes on to a pipe's next job, whose lines have these labels.
     pub fn advance(&mut self, labels: Labels) {
         let before = self.items.before + self.items.count;
@@ -154,7 +162,7 @@ impl<S: Screen> Collector<S> {
     }
 
     /// Makes every output durable, and puts those of the whole job in place: none appears unless
-    /// all are whole. It returns how often a run did not write a file that was wanted.
+    /// all are whole. It returns how many of the files that were wanted are missing.
     pub fn finish(mut self) -> Result<u64, DataError> {
         let (mut files, mut missing) = (Vec::new(), 0);
         let has_gaps = self.keep_going && !self.items.failed.is_empty();

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Labels,
-    data::{DataError, Draft, Finished},
+    data::{DataError, Draft, Finished, Problem},
     request::{Named, RequestError},
     results::{Frames, below},
 };
@@ -143,7 +143,10 @@ impl Outcomes {
             match &mut self.stdout {
                 Stdout::Screen | Stdout::Path(_) => screen.stdout(&stdout),
                 Stdout::Joined(draft) => draft.write(&stdout)?,
-                Stdout::Apiece(to) => tree.write(to, (&items.labels, item), "", &stdout)?,
+                Stdout::Apiece(to) => {
+                    let written = tree.write(to, (&items.labels, item), "", &stdout);
+                    self.missing += clashes(written, &items.describe(item), screen)?;
+                }
             }
             if !stderr.is_empty() {
                 screen.stderr(&stderr);
@@ -166,7 +169,8 @@ impl Outcomes {
             let mut found = route.name.is_empty();
             for ((file, bytes), taken) in files.iter().zip(&mut taken) {
                 if let Some(name) = route.place(&wanted, file) {
-                    tree.write(&route.to, (&items.labels, item), name, bytes)?;
+                    let written = tree.write(&route.to, (&items.labels, item), name, bytes);
+                    self.missing += clashes(written, &items.describe(item), screen)?;
                     (found, *taken) = (true, true);
                 }
             }
@@ -198,4 +202,19 @@ impl Outcomes {
         }
         if let Stdout::Joined(draft) = self.stdout { draft.finish().map(Some) } else { Ok(None) }
     }
+}
+
+/// Counts a file that an earlier item has taken. That is no reason to lose the results of the rest.
+fn clashes(
+    written: Result<(), DataError>,
+    item: &str,
+    screen: &mut dyn Screen,
+) -> Result<u64, DataError> {
+    match written {
+        Err(error) if matches!(error.problem, Problem::Clash) => {
+            screen.report(&format!("{item}: {error}"))
+        }
+        other => return other.map(|()| 0),
+    }
+    Ok(1)
 }

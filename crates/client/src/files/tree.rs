@@ -108,6 +108,11 @@ impl Tree {
         self.claimed.insert(path.into()).then_some(()).ok_or_else(taken)
     }
 
+    /// The paths that are reserved.
+    pub(super) fn claims(&self) -> impl Iterator<Item = &PathBuf> {
+        self.claimed.iter()
+    }
+
     /// Makes a template's root, and finds out now whether it can be written. If its items are each
     /// `alone` in their files, no other output may have the same template.
     pub(super) fn plant(

@@ -1,10 +1,10 @@
 //! Makes jobs of a WASI program.
 
-use std::{collections::BTreeMap, io, rc::Rc};
+use std::{collections::{BTreeMap, BTreeSet}, io, rc::Rc};
 
 use bytes::Bytes;
 use pitchin_core::{
-    command::{Command, Feed, Way},
+    command::{Command, Feed, VALUE, Way},
     limits::{DEFAULT_PROGRAM_MEMORY, MIB, MODULE_BYTES, PROGRAM_MEMORY},
     plan::PlanError,
     records::Marks,
@@ -28,6 +28,8 @@ pub struct Tool<'a> {
     request: &'a Request,
     name: String,
     shared: Records,
+    /// The names of those.
+    names: BTreeSet<String>,
     files: Rc<dyn Files>,
 }
 
@@ -80,11 +82,12 @@ impl Request {
                 }
             }
         }
+        let names = paths.keys().cloned().collect();
         paths
             .into_iter()
             .try_for_each(|(name, path)| push_file(&mut shared, &name, path, &*files))?;
         let (module, name) = (module.into(), file_name(path));
-        Ok(Tool { module, memory_bytes, request: self, name, shared, files })
+        Ok(Tool { module, memory_bytes, request: self, name, shared, names, files })
     }
 }
 
@@ -127,6 +130,9 @@ impl Tool<'_> {
             }
             Labels::Paths(paths) if kind == Kind::Paths => {
                 for (item, Label { name, .. }) in (0..).zip(paths) {
+                    if way == Way::File && self.names.contains(name) {
+                        return Err(RequestError::Hidden(name.clone()));
+                    }
                     let pushed = push_file(&mut records, name, found.path(item), &*self.files);
                     pushed.map_err(|error| found.place(item).blame(error))?;
                 }
@@ -141,6 +147,10 @@ impl Tool<'_> {
 
     /// The job that runs the program once for each of some lines, which `before` others preceded.
     pub fn lines(&self, lines: &[Bytes], before: u64) -> Result<Prepared, RequestError> {
+        let is_argument = self.request.arguments.iter().any(|argument| argument.contains(VALUE));
+        if let Some(at) = lines.iter().position(|line| is_argument && line.contains(&0)) {
+            return Err(RequestError::Nul(before + at as u64 + 1));
+        }
         let mut records = Records::default();
         let labels = lines.iter().map(|line| {
             records.push_value(line);

@@ -73,6 +73,14 @@ pub enum RequestError {
     #[error("`{0}` is not a relative path that stays inside {1}")]
     Outside(String, &'static str),
 
+    #[error("line {0} holds a NUL, so it cannot be an argument")]
+    Nul(u64),
+    #[error("both --in and --each put a file at /in/{0}")]
+    Hidden(String),
+    #[error(
+        "{0} holds the results of the items that did not fail, and would be replaced by those that are tried again; name another file"
+    )]
+    Retry(String),
     #[error("two outputs would be written to {0}")]
     SameFile(String),
     #[error("the items {one} and {other} would both be written to {file}")]

@@ -51,6 +51,17 @@ fn without_root(paths: Vec<String>) -> Result<Vec<Label>, RequestError> {
     paths.iter().map(label).collect()
 }
 
+impl Each {
+    /// Whether the values are those that `--failures` listed.
+    pub fn is_retry(&self, files: &dyn Files) -> bool {
+        let Values::Pattern(pattern) = &self.values else { return false };
+        let list = pattern.strip_prefix('@').and_then(|list| files.load(&within(&self.folder, list), u64::MAX).ok());
+        let text = String::from_utf8_lossy(list.as_deref().unwrap_or_default());
+        let first = text.trim_start_matches('\u{feff}').trim_start().lines().next();
+        first.is_some_and(|line| serde_json::from_str::<FailedItem>(line).is_ok())
+    }
+}
+
 impl Found {
     pub(super) fn new(each: &Each, kind: Kind, files: &dyn Files) -> Result<Self, RequestError> {
         let Each { values, folder } = each;

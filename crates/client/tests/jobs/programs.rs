@@ -94,10 +94,21 @@ fn one_run_may_write_one_file() {
 }
 
 #[test]
-fn no_name_of_a_workers_leaves_the_folder_or_overwrites_another() {
+fn a_name_that_two_runs_write_keeps_the_first_and_loses_nothing_else() {
+    let folder = Folder::new();
+    let mut download = Download::of(&folder.job(&numbers("1..2", "'.' = 'out'")));
+    let outcomes = [outcome("first", &["a"]), outcome("second", &["a", "b"])];
+    download.write("outcomes", &outcomes.concat()).unwrap();
+    assert_eq!(download.collector.finish().unwrap(), 1);
+    assert_eq!((folder.text("out/a"), folder.text("out/b")), ("first".into(), "second".into()));
+    assert!(download.shown.0.take().contains("already written"));
+}
+
+#[test]
+fn no_name_of_a_workers_leaves_the_folder() {
     let folder = Folder::new().with("safe/file", "old");
     let job = folder.job(&numbers("1..2", "'.' = 'out'"));
-    let mut cases = vec![("a", "already written"), ("a/b", "exists")];
+    let mut cases = vec![("a/b", "exists")];
     let absolute = folder.path("safe/file");
     let outside =
         ["../safe/file", "b/../../safe/file", &absolute, "..\\x", "C:x", "b\0", "", "b//c"];

@@ -56,6 +56,12 @@ impl Plan {
                 Err(why) => _ = obstacle.get_or_insert_with(|| judge.at(index, &why)),
             }
         }
+        let stops = self.list.as_ref().is_some_and(|list| list.stop_after.is_some());
+        let is_own = |role: &Role| matches!(role, Role::Split { written: true, .. });
+        if stops && self.launches() > 1 && roles.iter().any(is_own) {
+            let why = "with --stop-after, an item that never runs might have written rows that a later pass reads";
+            obstacle.get_or_insert(why.into());
+        }
         if let Some(why) = obstacle {
             self.join(&why);
             return Ok(());
@@ -135,7 +141,7 @@ impl Judge<'_> {
         if let Some(list) = list.filter(|_| self.appending.is_none()) {
             let [list, counter] = [list.buffer, list.counter].map(|at| &self.plan.buffers[at].name);
             return Err(format!(
-                "is used for more than appending: in one pass, the value of `{counter}` may only \
+                "is used for more than appending: in one dispatch, the value of `{counter}` may only \
                  index writes to `{list}`, or be compared with its length"
             ));
         }

@@ -68,9 +68,11 @@ pub enum PlanError {
     UnequalSwap(String, String),
     #[error("a list and its counter start empty and are appended to, but `{0}` {1}")]
     Append(String, &'static str),
-    #[error("`{0}` cannot be a list: it is not an array, or a struct that ends in one")]
+    #[error("`{0}` cannot be a list: it is not an array, or the last member of a struct")]
     NotList(String),
-    #[error("`{0}` cannot be a counter: name an atomic, as NAME or NAME.FIELD")]
+    #[error(
+        "`{0}` cannot be a counter: name an atomic, as NAME or NAME.FIELD, that does not follow the list"
+    )]
     NotCounter(String),
     #[error(
         "`{name}` has room for {len} entries, and {wanted} are wanted: --shape {name}={wanted}"

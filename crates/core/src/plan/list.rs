@@ -73,7 +73,7 @@ impl List {
         let this = Self { buffer, counter: counter_buffer, offset, stop_after: *stop_after };
         this.check_stop(plan, is_each)?;
 
-        let appending = this.appending(wiring, rows.len);
+        let appending = this.appending(plan, wiring);
         let own = &mut plan.buffers[buffer];
         own.output = Some(own.name.clone());
         own.role = Role::Append { keyed: appending.is_some(), numbered: is_each };
@@ -100,22 +100,25 @@ impl List {
         }
     }
 
-    /// How the list is appended to, if only one stated pass touches it or its counter, and that
+    /// How the list is appended to, if only one dispatch touches it or its counter, and that
     /// cannot tell a list of its own from the whole job's.
-    fn appending<'a>(&self, wiring: &Wiring<'a>, capacity: u64) -> Option<&'a Appending> {
+    fn appending<'a>(&self, plan: &Plan, wiring: &Wiring<'a>) -> Option<&'a Appending> {
         let of = |pass: &WiredPass<'a>| {
             pass.kernel.appends.iter().find(
                 |&Appending { list, counter, offset, limit, .. }| {
                     (pass.buffers[*list], pass.buffers[*counter], *offset)
                         == (self.buffer, self.counter, self.offset)
-                        && limit.is_none_or(|limit| u64::from(limit) >= capacity)
+                        && limit.is_none_or(|limit| {
+                            u64::from(limit) >= plan.buffers[self.buffer].rows.len
+                        })
                 },
             )
         };
-        let mut passes = wiring.uses(self.buffer).chain(wiring.uses(self.counter));
-        let (first, _) = passes.next()?;
-        of(first)
-            .filter(|_| passes.all(|(pass, _)| pass.stated == first.stated && of(pass).is_some()))
+        let mut dispatches =
+            plan.sequence().map(|position| &wiring.passes[position]).filter(|pass| {
+                pass.used().any(|(_, buffer)| buffer == self.buffer || buffer == self.counter)
+            });
+        dispatches.next().filter(|_| dispatches.next().is_none()).and_then(of)
     }
 }
 

@@ -55,7 +55,7 @@ pub fn chunks(Range { start, end }: Items, size: u64) -> impl Iterator<Item = It
 pub const ALIGNMENT: u64 = 256;
 
 /// What one dispatch is taken to cost in memory, which bounds their number in a lease.
-const LAUNCH_BYTES: u64 = 128;
+const LAUNCH_BYTES: u64 = 64;
 
 /// A job's items and the roles of its buffers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,9 +104,40 @@ impl Plan {
         self.list.as_ref().and_then(|list| list.stop_after).is_some_and(|it| ready.entries >= it)
     }
 
+    /// The list, if the items that are `ready` overflow it. In an each job, or one that stops, that
+    /// is the failure of a single item instead.
+    pub fn overflowed(&self, ready: &Ready) -> Option<&Buffer> {
+        let list =
+            self.list.as_ref().filter(|list| list.stop_after.is_none() && !self.is_each())?;
+        Some(&self.buffers[list.buffer]).filter(|list| ready.entries > list.rows.len)
+    }
+
     /// Whether one of the items that are `ready` fails the job.
     pub fn has_failed(&self, ready: &Ready) -> bool {
         ready.failures > 0 && !self.keep_going
+    }
+
+    /// Fills in the bytes that follow from the number of items, and leaves out what lies past the
+    /// entries that were wanted.
+    pub fn measure(&self, ready: &mut Ready) {
+        let has_enough = self.has_enough(ready);
+        if let Some(wanted) =
+            self.list.as_ref().and_then(|list| list.stop_after).filter(|_| has_enough)
+        {
+            // A failure that would end the job is the last thing in its task, so it came later.
+            (ready.entries, ready.failures) =
+                (wanted, if self.keep_going { ready.failures } else { 0 });
+        }
+        ready.bytes.resize(self.buffers.len(), 0);
+        for (buffer, bytes) in self.buffers.iter().zip(&mut ready.bytes) {
+            *bytes = match (&buffer.role, buffer.returns(&(0..ready.items))) {
+                (Role::Labels, _) => buffer.bytes,
+                (Role::Append { .. }, _) if has_enough => ready.entries * buffer.entry_bytes(),
+                (Role::Failures, _) if ready.failures == 0 => 0,
+                (Role::Own { .. }, Return::Rows(rows)) if buffer.is_returned() => rows.end,
+                _ => *bytes,
+            };
+        }
     }
 
     /// The position of the buffer that has this role. It is meant for those that Pitchin adds.
@@ -184,6 +215,8 @@ impl Plan {
     /// What a device must offer to run the task for `items`.
     pub fn needs(&self, items: &Items) -> Needs {
         let mut needs = self.fixed_needs;
+        let rounds = self.launches().saturating_sub(1).saturating_mul(self.runs(items));
+        needs.memory_bytes = needs.memory_bytes.saturating_add(rounds.saturating_mul(LAUNCH_BYTES));
         for buffer in &self.buffers {
             // A result is held twice: where it is computed, and where it is read back.
             let copies = if buffer.is_returned() { 2 } else { 1 };

@@ -36,7 +36,7 @@ pub(super) fn all(admitted: &Admitted, bindings: &[Binding]) -> Vec<Appending> {
     let buffers = Buffers { bindings, positions: globals.collect() };
     let counters = admitted.functions().flat_map(|scope| {
         let touches = usage::touches(scope).into_iter();
-        let draws = touches.filter(|(_, touch, _)| matches!(touch, Touch::Draw(_)));
+        let draws = touches.filter(|(_, touch, _)| matches!(touch, Touch::Draw(..)));
         Vec::from_iter(draws.filter_map(|(pointer, ..)| buffers.counter(&scope.chain(pointer))))
     });
     let counters: BTreeSet<_> = counters.collect();
@@ -47,6 +47,20 @@ struct Buffers<'a> {
     bindings: &'a [Binding],
     positions: HashMap<Handle<GlobalVariable>, BindingIndex>,
 }
+
+/// How far from the start of what one draw reserves a place is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// At the start, and the draw is of this many.
+    First(Value),
+    Within,
+    /// Just past the end.
+    End,
+    /// Anywhere, so that comparing it could tell one start from another.
+    Unknown,
+}
+
+type Places = HashMap<Value, Place>;
 
 /// What the places of one counter are used for, in all functions.
 #[derive(Default)]
@@ -92,14 +106,19 @@ impl Buffers<'_> {
                     _ if buffer != list && buffer != counter.0 => continue,
                     (Reach::Row(row), _) if buffer == list => match chain.steps[row] {
                         Step::Element { index: Index::Dynamic(index), .. }
-                            if touch == Touch::Store && places.contains(&index) =>
+                            if touch == Touch::Store && places.contains_key(&index) =>
                         {
                             continue;
                         }
                         _ => return None,
                     },
-                    (_, Touch::Draw(_)) if self.counter(&chain) == Some(counter) => FoldOp::Add,
-                    (_, Touch::Fold(op)) => op,
+                    (_, Touch::Draw(..)) if self.counter(&chain) == Some(counter) => FoldOp::Add,
+                    (_, Touch::Fold(op))
+                        if self.counter(&chain).is_some_and(|it| it != counter) =>
+                    {
+                        op
+                    }
+                    (_, Touch::Fold(op)) if usage::fold(ty, &chain, op).offset > counter.1 => op,
                     _ => return None,
                 };
                 if buffer == counter.0 {
@@ -111,85 +130,100 @@ impl Buffers<'_> {
     }
 
     /// The expressions of one function that are places, unless one of them escapes.
-    fn places(
-        &self,
-        scope: Typed<'_>,
-        counter: Counter,
-        uses: &mut Uses,
-    ) -> Option<HashSet<Value>> {
+    fn places(&self, scope: Typed<'_>, counter: Counter, uses: &mut Uses) -> Option<Places> {
         let draws =
             usage::touches(scope).into_iter().filter_map(|(pointer, touch, _)| match touch {
-                Touch::Draw(place) if self.counter(&scope.chain(pointer)) == Some(counter) => {
-                    Some(place)
+                Touch::Draw(place, amount)
+                    if self.counter(&scope.chain(pointer)) == Some(counter) =>
+                {
+                    Some((place, Place::First(amount)))
                 }
                 _ => None,
             });
-        let (mut places, once) = (draws.collect::<HashSet<_>>(), stored_once(scope));
+        let (mut places, once) = (draws.collect::<Places>(), stored_once(scope));
         let local = |pointer: Value| match scope.function.expressions[pointer] {
             Expression::LocalVariable(variable) => once.get(&variable),
             _ => None,
         };
         for (handle, expression) in scope.function.expressions.iter() {
-            let is_place = match *expression {
+            let place = match *expression {
                 Expression::Load { pointer } => {
-                    local(pointer).is_some_and(|it| places.contains(it))
+                    local(pointer).and_then(|it| places.get(it)).copied()
                 }
-                _ if !ir::operands(expression).iter().any(|it| places.contains(it)) => false,
+                _ if !ir::operands(expression).iter().any(|it| places.contains_key(it)) => None,
                 _ => self.follow(scope, handle, &places, uses)?,
             };
-            places.extend(is_place.then_some(handle));
+            places.extend(place.map(|place| (handle, place)));
         }
         let mut escapes = false;
         scope.for_each_statement(|statement, _| match *statement {
             Statement::Store { pointer, .. } if local(pointer).is_some() => {}
-            _ => escapes |= ir::inputs(statement).iter().any(|input| places.contains(input)),
+            _ => escapes |= ir::inputs(statement).iter().any(|input| places.contains_key(input)),
         });
         // In a loop, a variable can be loaded above the line that stores to it.
         escapes |= scope.function.expressions.iter().any(|(handle, expression)| {
-            matches!(*expression, Expression::Load { pointer } if !places.contains(&handle)
-                && local(pointer).is_some_and(|stored| places.contains(stored)))
+            matches!(*expression, Expression::Load { pointer } if !places.contains_key(&handle)
+                && local(pointer).is_some_and(|stored| places.contains_key(stored)))
         });
         (!escapes).then_some(places)
     }
 
-    /// Whether an expression on a place is a place too, or `None` if it lets one escape.
+    /// The place that an expression on a place is, if any, or `None` if it lets one escape.
     fn follow(
         &self,
         scope: Typed<'_>,
         user: Value,
-        places: &HashSet<Value>,
+        places: &Places,
         uses: &mut Uses,
-    ) -> Option<bool> {
+    ) -> Option<Option<Place>> {
         let is_integer = || {
             matches!(scope.type_of(user).scalar_kind(), Some(ScalarKind::Uint | ScalarKind::Sint))
         };
         match scope.function.expressions[user] {
-            Expression::As { .. } | Expression::Bitcast { .. } => is_integer().then_some(true),
+            Expression::As { expr, .. } | Expression::Bitcast { expr, .. } => {
+                is_integer().then(|| Some(places[&expr]))
+            }
             Expression::Access { .. } => {
                 let chain = scope.chain(user);
                 let (list, ty) = self.of(&chain)?;
                 uses.lists.insert(list);
-                (chain.reach(ty) == Reach::Row(chain.steps.len() - 1)).then_some(false)
+                (chain.reach(ty) == Reach::Row(chain.steps.len() - 1)).then_some(None)
             }
             Expression::Binary { left, right, .. }
-                if places.contains(&left) && places.contains(&right) =>
+                if places.contains_key(&left) && places.contains_key(&right) =>
             {
                 None
             }
-            Expression::Binary { op: Op::Add, .. } => Some(true),
+            Expression::Binary { op: Op::Add, left, right } => {
+                let (base, step) =
+                    if places.contains_key(&left) { (left, right) } else { (right, left) };
+                let Place::First(amount) = places[&base] else { return Some(Some(Place::Unknown)) };
+                Some(Some(match scope.constant(step).zip(scope.constant(amount)) {
+                    Some((step, amount)) if step < amount => Place::Within,
+                    Some((step, amount)) if step == amount => Place::End,
+                    _ if step == amount => Place::End,
+                    _ => Place::Unknown,
+                }))
+            }
             Expression::Binary { op, left, right } => {
-                let is_first = places.contains(&left);
+                let is_first = places.contains_key(&left);
                 // `place <= 9` is `place < 10`.
                 let inclusive = match op {
                     Op::Less | Op::GreaterEqual => !is_first,
                     Op::LessEqual | Op::Greater => is_first,
                     _ => return None,
                 };
-                let mut bound = if is_first { right } else { left };
+                let (place, mut bound) = if is_first { (left, right) } else { (right, left) };
+                // `end <= 10` is `last < 10`.
+                let inclusive = match places[&place] {
+                    Place::First(_) | Place::Within => inclusive,
+                    Place::End if inclusive => false,
+                    Place::End | Place::Unknown => return None,
+                };
                 if let Some(limit) = scope.constant(bound) {
                     let limit = limit.saturating_add(inclusive.into());
                     uses.limit = Some(uses.limit.map_or(limit, |known| known.min(limit)));
-                    return Some(false);
+                    return Some(None);
                 }
                 if let Expression::As { expr, .. } = scope.function.expressions[bound] {
                     bound = expr;
@@ -198,7 +232,7 @@ impl Buffers<'_> {
                     return None;
                 };
                 uses.lists.insert(self.of(&scope.chain(rows))?.0);
-                Some(false)
+                Some(None)
             }
             _ => None,
         }

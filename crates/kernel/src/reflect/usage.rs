@@ -22,8 +22,8 @@ pub(super) enum Touch {
     Store,
     /// An atomic whose order does not show.
     Fold(FoldOp),
-    /// An atomic addition whose result, which is this, is used.
-    Draw(Handle<Expression>),
+    /// An atomic addition whose result is used: that result, and the amount.
+    Draw(Handle<Expression>, Handle<Expression>),
     /// Any other atomic.
     Update,
 }
@@ -38,9 +38,9 @@ pub(super) fn touches(scope: Typed<'_>) -> Vec<(Handle<Expression>, Touch, Span)
     }
     scope.for_each_statement(|statement, span| match *statement {
         Statement::Store { pointer, .. } => touches.push((pointer, Touch::Store, span)),
-        Statement::Atomic { pointer, fun, result, .. } => {
+        Statement::Atomic { pointer, fun, value, result } => {
             let touch = match result.filter(|&result| scope.info[result].ref_count > 0) {
-                Some(result) if fun == AtomicFunction::Add => Touch::Draw(result),
+                Some(result) if fun == AtomicFunction::Add => Touch::Draw(result, value),
                 Some(_) => Touch::Update,
                 None => fold_op(fun).map_or(Touch::Update, Touch::Fold),
             };

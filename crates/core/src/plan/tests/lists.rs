@@ -39,6 +39,16 @@ fn a_list_that_a_task_could_tell_from_the_whole_is_filled_in_one_piece() {
 }
 
 #[test]
+fn rounds_that_append_keep_their_order_in_one_piece() {
+    let sketch = search(None).append("hits", "count", None);
+    let plan = sketch.pipeline(|it| (it.groups[0].repeat, it.items) = (3, Some(5))).plan();
+    assert_eq!(
+        (plan.items, &plan.buffers[0].role),
+        (1, &Role::Append { keyed: false, numbered: false })
+    );
+}
+
+#[test]
 fn a_kernel_that_appends_unasked_is_told_the_flag() {
     let plan = search(None).stating("hits", |hits| hits.shape = Some(vec![7])).plan();
     assert!(plan.notices[0].contains("--append hits=count is not given"), "{plan:?}");

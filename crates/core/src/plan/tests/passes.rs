@@ -54,6 +54,12 @@ fn rounds_swap_between_them_and_an_output_is_what_has_its_name_at_the_end() {
 }
 
 #[test]
+fn the_rounds_of_a_task_count_against_its_memory() {
+    let memory = |rounds| map(640).repeat(rounds, &[]).plan().needs(&(0..1)).memory_bytes;
+    assert!(memory(1_000_000) > memory(1) + 32 * 1_000_000);
+}
+
+#[test]
 fn a_later_pass_sees_the_names_that_the_rounds_left() {
     let plan = map(640).repeat(2, &[["xs", "ys"]]).then(pass(&[("xs", "ys"), ("ys", "zs")])).plan();
     assert_eq!(bound(&plan), ["xs>ys", "ys>xs", "xs>zs"]);
