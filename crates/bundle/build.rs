@@ -35,7 +35,12 @@ fn main() -> Result<()> {
     // The outer cargo holds the lock on its own folder, so ours needs another. `OUT_DIR` differs
     // between check, clippy and test; `TARGET/PROFILE/build/..` leads to a place they all share.
     let build = out.ancestors().find(|folder| folder.ends_with("build"));
-    let folder = build.and_then(|build| build.ancestors().nth(2)).unwrap_or(&out).join("web");
+    let shared = build.and_then(|build| build.ancestors().nth(2)).unwrap_or(&out);
+    // With `--target`, that is a folder for the platform, and the module is the same for all.
+    let folder = match shared.ends_with(env::var("TARGET")?) {
+        true => shared.with_file_name("web"),
+        false => shared.join("web"),
+    };
     let profile = if release { "wasm-release" } else { "wasm-dev" };
     let module = compile(root, &folder, profile)?;
     let bundle = folder.join(profile).join("bundle");

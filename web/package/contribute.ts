@@ -1,11 +1,11 @@
 // Lends this device to a pool. The work is in threads; this end only folds their events into a state.
 
 import { allCores, defaultName, memoryBytes } from "./defaults.js";
-import { PitchinError } from "./errors.js";
+import { PitchinError, type Told } from "./errors.js";
 import { splitLink } from "./link.js";
 import { node } from "./platform.js";
 import type { Answer, Request } from "./roles/volunteer.js";
-import type { Failure, Thread } from "./spawn.js";
+import type { Thread } from "./spawn.js";
 import { startThread } from "./start.js";
 import { claimIdentity, watchPower } from "./tab.js";
 import type {
@@ -167,7 +167,7 @@ class Contribution implements Volunteer {
   }
 }
 
-function errorOf(failure: Failure | undefined): PitchinError | undefined {
+function errorOf(failure: Told | undefined): PitchinError | undefined {
   return failure && new PitchinError(failure.code, failure.message);
 }
 

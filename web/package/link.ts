@@ -6,10 +6,10 @@ import { PitchinError } from "./errors.js";
 export function splitLink(link: string): { url: string; secret: string } {
   const url = URL.canParse(link) ? new URL(link) : undefined;
   if (url?.protocol !== "http:" && url?.protocol !== "https:") {
-    throw new PitchinError("link", "a link starts with http:// or https://");
+    throw new PitchinError("input", "a link starts with http:// or https://");
   }
   if (!url.hash) {
-    throw new PitchinError("link", "the link has no token; copy all of it, with the part after the #");
+    throw new PitchinError("input", "the link has no token; copy all of it, with the part after the #");
   }
   return { url: `${url.origin}${url.pathname.replace(/\/*$/, "/")}`, secret: url.hash.slice(1) };
 }

@@ -6,20 +6,17 @@ import { messageOf, node } from "./platform.js";
 
 let compiled: Promise<WebAssembly.Module> | undefined;
 
-/**
- * Bundlers copy a file that is named in just this way. Vite 7's development server instead moves
- * this code away from the files, and finds them again only by the package's name.
- */
+/** Bundlers copy a file that is named in just this way, and rewrite its URL. */
 export function files(): { script: URL; wasm: URL } {
-  if (/\/deps\/[^/]+\.js\?v=\w+$/.test(import.meta.url)) {
-    return {
-      script: new URL("pitchin/thread.js", import.meta.url),
-      wasm: new URL("pitchin/pitchin.wasm", import.meta.url),
-    };
-  }
+  const script = new URL("./thread.js", import.meta.url);
+  const wasm = new URL("./wasm/pitchin_bg.wasm", import.meta.url);
+  // Vite 7's development server moves this code to `deps/NAME.js?v=HASH`, and leaves both the files
+  // and the URLs as they were. It does resolve a URL that starts with a package's name.
+  const isStranded = script.pathname.endsWith("/deps/thread.js") && import.meta.url.includes("?v=");
+  if (!isStranded) return { script, wasm };
   return {
-    script: new URL("./thread.js", import.meta.url),
-    wasm: new URL("./wasm/pitchin_bg.wasm", import.meta.url),
+    script: new URL("pitchin/thread.js", import.meta.url),
+    wasm: new URL("pitchin/pitchin.wasm", import.meta.url),
   };
 }
 
@@ -28,7 +25,7 @@ export function compile(): Promise<WebAssembly.Module> {
   const { wasm } = files();
   compiled ??= read(wasm).catch((cause: unknown) => {
     compiled = undefined;
-    throw new PitchinError("load", `cannot load ${wasm.href}: ${messageOf(cause)}`, { cause });
+    throw new PitchinError("internal", `cannot load ${wasm.href}: ${messageOf(cause)}`, { cause });
   });
   return compiled;
 }

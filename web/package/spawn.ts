@@ -1,6 +1,6 @@
 // Starts threads, the same in a page and in Node. Each runs `thread.ts`, in one of its roles.
 
-import { PitchinError } from "./errors.js";
+import { PitchinError, type ErrorCode, type Told } from "./errors.js";
 import { messageOf, node } from "./platform.js";
 
 /** What a thread can be started as. Each is a file in `roles/`. */
@@ -17,16 +17,13 @@ export interface Birth extends Source {
   role: Role;
 }
 
-/** An error on its way between threads, which would strip it of its class and its code. */
-export type Failure = Pick<PitchinError, "code" | "message">;
-
 /** What was thrown, with the given code unless it has its own. */
-export function failure(error: unknown, code: Failure["code"]): Failure {
+export function failure(error: unknown, code: ErrorCode): Told {
   return { code: error instanceof PitchinError ? error.code : code, message: messageOf(error) };
 }
 
 /** What a thread sends: a message of its role, or the reason why it cannot go on. */
-export type Envelope<Message> = { message: Message } | { fatal: Failure };
+export type Envelope<Message> = { message: Message } | { fatal: Told };
 
 /** One end of the channel between a thread and its owner. */
 export interface Port<Message> {
@@ -85,16 +82,15 @@ function inPage<T>(script: string, owner: Owner<T>): Thread<unknown> {
   const foreign = new URL(script).origin !== location.origin;
   const stub = new Blob([`import ${JSON.stringify(script)};`], { type: "text/javascript" });
   const url = foreign ? URL.createObjectURL(stub) : script;
-  const worker = new Worker(url, { type: "module", name: "pitchin" });
+  const worker = new Worker(vouch(url), { type: "module", name: "pitchin" });
   worker.addEventListener("message", ({ data }: MessageEvent<T>) => owner.heard(data));
   worker.addEventListener("messageerror", () => owner.died(new Error("a thread's answer was lost")));
   worker.addEventListener("error", (event) => {
     // Left alone, a core's error would go on to end the thread that started it.
     event.preventDefault();
     const policy = `a content security policy must allow it${foreign ? ", and `worker-src blob:`" : ""}`;
-    const unloaded = new PitchinError("load", `cannot load ${script} (${policy})`);
     // A script that does not load gives a bare event, with no message.
-    owner.died(event.message ? new Error(event.message) : unloaded);
+    owner.died(new Error(event.message || `cannot load ${script} (${policy})`));
   });
   return {
     postMessage: (message, transfer = []) => worker.postMessage(message, transfer),
@@ -103,4 +99,17 @@ function inPage<T>(script: string, owner: Owner<T>): Thread<unknown> {
       if (foreign) URL.revokeObjectURL(url);
     },
   };
+}
+
+interface TrustedTypes {
+  createPolicy<Rules>(name: string, rules: Rules): Rules;
+}
+
+let vouching: { createScriptURL(url: string): string } | undefined;
+
+/** A page that requires Trusted Types takes a script's URL only from a policy. */
+function vouch(url: string): string {
+  const { trustedTypes } = globalThis as { trustedTypes?: TrustedTypes };
+  vouching ??= trustedTypes?.createPolicy("pitchin", { createScriptURL: (own: string) => own });
+  return vouching?.createScriptURL(url) ?? url;
 }

@@ -20,19 +20,24 @@ function fail(error: unknown): void {
   send({ fatal: failure(error, "internal") });
 }
 
-async function begin({ role, ...source }: Birth): Promise<(request: never) => void> {
-  const port: Port<unknown> = { postMessage: (message, transfer) => send({ message }, transfer) };
-  // An instance takes megabytes, and a core needs one only for a WASI program.
-  if (role === "core") return core(port);
-  await init({ module_or_path: source.module });
-  installSocket();
-  return { about, submitter, volunteer }[role](port, source);
+/** Each role has requests of its own, which only its owner sends. */
+interface Handler {
+  handle(request: unknown): void;
 }
 
-let handler: Promise<(request: never) => void> | undefined;
+async function begin({ role, ...source }: Birth): Promise<Handler> {
+  const port: Port<unknown> = { postMessage: (message, transfer) => send({ message }, transfer) };
+  // An instance takes megabytes, and a core needs one only for a WASI program.
+  if (role === "core") return { handle: core(port) };
+  await init({ module_or_path: source.module });
+  installSocket();
+  return { handle: { about, submitter, volunteer }[role](port, source) };
+}
 
-function receive(message: never): void {
-  if (handler) handler.then((handle) => handle(message)).catch(fail);
+let handler: Promise<Handler> | undefined;
+
+function receive(message: Birth): void {
+  if (handler) handler.then((ready) => ready.handle(message)).catch(fail);
   else (handler = begin(message)).catch(fail);
 }
 
@@ -40,7 +45,7 @@ if (parent) {
   parent.on("message", receive).on("messageerror", fail);
   process.on("uncaughtException", fail);
 } else {
-  addEventListener("message", ({ data }: MessageEvent<never>) => receive(data));
+  addEventListener("message", ({ data }: MessageEvent) => receive(data));
   addEventListener("messageerror", () => fail("a message to a thread was lost"));
   // A panic in one of the module's own tasks reaches no promise that anybody awaits.
   addEventListener("unhandledrejection", (event) => fail(event.reason));

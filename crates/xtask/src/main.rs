@@ -1,5 +1,6 @@
 //! The repository's commands, each of which installs what it needs first.
 
+mod release;
 mod setup;
 mod shell;
 
@@ -20,11 +21,15 @@ usage: cargo xtask COMMAND
   test                       run every test, in Rust, Chromium and Node
   lint                       check formatting, lints and types
   bench [--quick] [ROW...]   measure Pitchin beside its peers
+  package                    build the npm package's files, in dist/
+  dist                       make the release archive and the npm tarball, in target/dist/
+  release-check              install from cold in each of the four ways, and run a job
   setup                      only install what the others need";
 
 const WASM: &str = "wasm32-unknown-unknown";
 /// The crates that also run in a browser.
-const PORTABLE: [&str; 8] = ["core", "kernel", "wasi", "device", "net", "worker", "client", "wasm"];
+const PORTABLE: [&str; 9] =
+    ["core", "kernel", "wasi", "device", "net", "worker", "client", "local", "wasm"];
 /// The crates that are built as WASI programs, each a workspace of its own.
 const GUESTS: [&str; 2] = ["examples/wordstats", "tests/programs"];
 
@@ -36,6 +41,9 @@ fn main() -> ExitCode {
         ["test"] => test(),
         ["lint"] => lint(),
         ["bench", ref options @ ..] => bench(options),
+        ["package"] => release::package(),
+        ["dist"] => release::dist(),
+        ["release-check"] => release::check(),
         ["setup"] => setup::everything(),
         _ => {
             eprintln!("{USAGE}");
@@ -69,22 +77,30 @@ fn test() -> Result<()> {
     let pitchin = program("debug", "pitchin");
     cargo("test --workspace --no-fail-fast").env("PITCHIN_BIN", &pitchin).run()?;
 
-    // Going by the sources keeps the stale output of a deleted test from running.
-    let mut browser = node("--test --test-concurrency=1 --test-reporter=spec");
-    for entry in fs::read_dir("tests/browser").context("cannot list tests/browser")? {
-        let source = entry?.path();
-        if source.to_string_lossy().ends_with(".test.ts") {
-            browser.arg(Path::new("target/js").join(source).with_extension("js"));
+    setup::node_packages("tests/projects")?;
+    let mut tests = node_tests(&["tests/browser", "tests/install"])?;
+    tests.env("PITCHIN_BIN", &pitchin).envs(release::for_tests(&pitchin)?).run()
+}
+
+/// Going by the sources keeps the stale output of a deleted test from running.
+fn node_tests(folders: &[&str]) -> Result<Command> {
+    let mut tests = node("--test --test-concurrency=1 --test-reporter=spec");
+    for folder in folders {
+        for entry in fs::read_dir(folder).with_context(|| format!("cannot list {folder}"))? {
+            let source = entry?.path();
+            if source.to_string_lossy().ends_with(".test.ts") {
+                tests.arg(Path::new("target/js").join(source).with_extension("js"));
+            }
         }
     }
-    browser.env("PITCHIN_BIN", &pitchin).run()
+    Ok(tests)
 }
 
 fn lint() -> Result<()> {
     setup::rust()?;
-    setup::node_packages()?;
+    setup::node_packages(".")?;
     cargo("fmt --all --check").run()?;
-    // This also runs native/build.rs, which writes the types that `web` is checked against.
+    // This also runs crates/bundle/build.rs, which writes the types that `web` is checked against.
     cargo("clippy --workspace --all-targets -- --deny warnings").run()?;
     // In that script's folder and profile, the procedural macros are already built.
     cargo("clippy --target-dir target/web --profile wasm-dev")
@@ -99,7 +115,6 @@ fn lint() -> Result<()> {
     }
     npx("tsc --noEmit").run()?;
     npx("tsc --project web").run()?;
-    npx("tsc --project web/node").run()?;
     npx("oxlint --type-aware --deny-warnings bench tests web").run()
 }
 

@@ -1,6 +1,6 @@
 //! Installs what is missing, or says how to. Each step is quick when there is nothing to do.
 
-use std::{env, fs, path::Path};
+use std::{env, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
@@ -16,7 +16,7 @@ pub(crate) fn everything() -> Result<()> {
     rust()?;
     target(WASI)?;
     chromium()?;
-    node_packages()
+    node_packages(".")
 }
 
 pub(crate) fn rust() -> Result<()> {
@@ -64,14 +64,16 @@ fn chromium() -> Result<()> {
     })
 }
 
-pub(crate) fn node_packages() -> Result<()> {
-    let modified = |path| fs::metadata(path).and_then(|file| file.modified()).ok();
+/// Installs what the lockfile in `folder` lists, and builds nothing.
+pub(crate) fn node_packages(folder: &str) -> Result<()> {
+    let modified =
+        |path| Path::new(folder).join(path).metadata().and_then(|file| file.modified()).ok();
     // npm writes the first of these at the end of every install.
     if modified("node_modules/.package-lock.json") >= modified("package-lock.json") {
         return Ok(());
     }
     ensure!(npm("--version").answer().is_some(), "install Node.js 20.19 or later, with npm");
-    npm("ci --include=dev --ignore-scripts").run()
+    npm("ci --include=dev --ignore-scripts").current_dir(folder).run()
 }
 
 fn apt_install(packages: &[&str]) -> Result<()> {

@@ -1,9 +1,9 @@
 // The thread of a volunteer: runs the WebAssembly worker, starts its cores, passes on its events.
 
-import { PitchinError } from "../errors.js";
+import { PitchinError, type Told } from "../errors.js";
 import { messageOf } from "../platform.js";
 import { trust } from "../socket.js";
-import { failure, type Failure, type Port, type Source } from "../spawn.js";
+import { failure, type Port, type Source } from "../spawn.js";
 import { checkLink, contribute } from "../wasm/pitchin.js";
 import type { Contribution, Manners, Options, Power, WorkerEvent } from "../wasm/pitchin.js";
 import { startCore } from "./core.js";
@@ -19,8 +19,8 @@ export type Request =
 /** Nothing follows `ended`. */
 export type Answer =
   | WorkerEvent
-  | { type: "done"; failure?: Failure }
-  | { type: "ended"; failure?: Failure };
+  | { type: "done"; failure?: Told }
+  | { type: "ended"; failure?: Told };
 
 export function serve(port: Port<Answer>, source: Source): (request: Request) => void {
   let work: Contribution | undefined;
@@ -56,7 +56,7 @@ export function serve(port: Port<Answer>, source: Source): (request: Request) =>
     try {
       checkLink(link);
     } catch (error) {
-      throw new PitchinError("link", messageOf(error));
+      throw new PitchinError("input", messageOf(error));
     }
     trust(link);
     await adopt(options, (manners) => {
@@ -83,7 +83,7 @@ export function serve(port: Port<Answer>, source: Source): (request: Request) =>
   function answer(attempt: Promise<void>): Promise<void> {
     return attempt.then(
       () => port.postMessage({ type: "done" }),
-      (error: unknown) => port.postMessage({ type: "done", failure: failure(error, "usage") }),
+      (error: unknown) => port.postMessage({ type: "done", failure: failure(error, "input") }),
     );
   }
 
