@@ -111,6 +111,13 @@ test("a link that is missing, wrong or more than an invite cannot be started", L
   }
 });
 
+async function identity(page: Page): Promise<string> {
+  await page.goto(`${broker.url}healthz`);
+  return page.evaluate(`import("/package/index.js")
+    .then(({ contribute }) => contribute("${broker.invite}", { cores: 1 }))
+    .then(() => identity)`);
+}
+
 test("a tab keeps its identity across a reload, and two at once have their own", LIMIT, async (t) => {
   const context = await browser.newContext();
   t.after(() => context.close());
@@ -121,12 +128,6 @@ test("a tab keeps its identity across a reload, and two at once have their own",
       globalThis.identity ??= message.options?.identity;
       post.call(this, message, transfer);
     };`);
-  async function identity(page: Page): Promise<string> {
-    await page.goto(`${broker.url}healthz`);
-    return page.evaluate(`import("/package/index.js")
-      .then(({ contribute }) => contribute("${broker.invite}", { cores: 1 }))
-      .then(() => identity)`);
-  }
   const [first, second] = [await context.newPage(), await context.newPage()];
   const [one, two] = [await identity(first), await identity(second)];
   assert.match(`${one} ${two}`, /^[\da-f]+ [\da-f]+$/);

@@ -39,20 +39,20 @@ button:disabled { opacity: 0.45; cursor: default }
 
 export type Card = ReturnType<typeof buildCard>;
 
+function part<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  id: string,
+  ...children: (Node | string)[]
+): HTMLElementTagNameMap[Tag] {
+  const element = document.createElement(tag);
+  element.id = id;
+  element.part.add(id);
+  element.append(...children);
+  return element;
+}
+
 /** Fills `root`, and returns the parts that change. */
 export function buildCard(root: ShadowRoot) {
-  function part<Tag extends keyof HTMLElementTagNameMap>(
-    tag: Tag,
-    id: string,
-    ...children: (Node | string)[]
-  ): HTMLElementTagNameMap[Tag] {
-    const element = document.createElement(tag);
-    element.id = id;
-    element.part.add(id);
-    element.append(...children);
-    return element;
-  }
-
   const card = {
     title: part("p", "title"),
     purpose: part("p", "purpose"),
@@ -96,7 +96,7 @@ export function describeUse(
 export function showState(card: Card, state: VolunteerState): void {
   const stopped = state.activity === "stopped";
   card.section.dataset["activity"] = state.activity;
-  card.pause.hidden = stopped;
+  card.pause.hidden = stopped || state.activity === "connecting";
   card.status.classList.toggle("failed", stopped && state.reason !== undefined);
   write(card.start, stopped ? "Start" : "Stop");
   write(card.pause, state.activity === "paused" ? "Resume" : "Pause");

@@ -36,7 +36,7 @@ class Contribution implements Volunteer {
   #thread: Thread<Request> | undefined;
   /** Aborts when the work has ended, which lets go of all that it holds. */
   readonly #done = new AbortController();
-  readonly #listeners = new Set<{ type: string; listener(event: never): void }>();
+  readonly #listeners = new Set<{ type: string; listener(event: object): void }>();
   /** Those who wait for `start` and each `set`, oldest first. */
   readonly #waiting: ((error: Error | undefined) => void)[] = [];
   #state: VolunteerState = {
@@ -71,6 +71,8 @@ class Contribution implements Volunteer {
         inTab ? claimIdentity(url, done) : undefined,
         inTab ? watchPower(tell, done) : undefined,
       ]);
+      // Its script may have failed to load in the meantime.
+      if (done.aborted) await this.ended;
       this.#thread = thread;
       const options = {
         ...given,
@@ -156,7 +158,7 @@ class Contribution implements Volunteer {
     for (const entry of this.#listeners) {
       if (entry.type !== type) continue;
       try {
-        (entry.listener as (event: VolunteerEvents[Type]) => void)(event);
+        entry.listener(event);
       } catch (error) {
         // As with the DOM's events, it is reported as uncaught and holds up nobody else.
         queueMicrotask(() => {

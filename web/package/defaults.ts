@@ -9,8 +9,9 @@ const MOST_CORES = 32;
 
 /** A quarter of the device's memory, which only some browsers tell, and at most 1 GiB. */
 export function memoryBytes(): number {
-  const told = (): number => ("deviceMemory" in navigator ? Number(navigator.deviceMemory) : 4);
-  const total = node()?.getBuiltinModule("node:os").totalmem() ?? told() * 2 ** 30;
+  const total =
+    node()?.getBuiltinModule("node:os").totalmem() ??
+    ("deviceMemory" in navigator ? Number(navigator.deviceMemory) : 4) * 2 ** 30;
   return Math.min(Math.floor(total / 4), MOST_BYTES);
 }
 

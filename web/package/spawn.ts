@@ -101,15 +101,13 @@ function inPage<T>(script: string, owner: Owner<T>): Thread<unknown> {
   };
 }
 
-interface TrustedTypes {
-  createPolicy<Rules>(name: string, rules: Rules): Rules;
-}
+declare const trustedTypes: { createPolicy<Rules>(name: string, rules: Rules): Rules };
 
 let vouching: { createScriptURL(url: string): string } | undefined;
 
 /** A page that requires Trusted Types takes a script's URL only from a policy. */
 function vouch(url: string): string {
-  const { trustedTypes } = globalThis as { trustedTypes?: TrustedTypes };
-  vouching ??= trustedTypes?.createPolicy("pitchin", { createScriptURL: (own: string) => own });
-  return vouching?.createScriptURL(url) ?? url;
+  if (typeof trustedTypes === "undefined") return url;
+  vouching ??= trustedTypes.createPolicy("pitchin", { createScriptURL: (own: string) => own });
+  return vouching.createScriptURL(url);
 }

@@ -39,9 +39,11 @@ export function serve(port: Port<Answer>, source: Source): (request: Request) =>
   }
 
   function report(event: WorkerEvent): void {
-    port.postMessage(event);
-    if (event.type === "starting") explainGpu();
-    if (event.type === "starting" || event.type === "device") hasDevice = event.type === "device";
+    inTurn(() => {
+      port.postMessage(event);
+      if (event.type === "starting") explainGpu();
+      if (event.type === "starting" || event.type === "device") hasDevice = event.type === "device";
+    });
   }
 
   /** Hands the manners to `apply`, less a GPU that is not there. They hold unless it throws. */
@@ -60,8 +62,7 @@ export function serve(port: Port<Answer>, source: Source): (request: Request) =>
     }
     trust(link);
     await adopt(options, (manners) => {
-      const heard = (event: WorkerEvent): void => inTurn(() => report(event));
-      work = contribute(link, { ...options, ...manners }, () => startCore(source), heard);
+      work = contribute(link, { ...options, ...manners }, () => startCore(source), report);
       work.setPower(power);
       work.ended.then(
         () => inTurn(() => port.postMessage({ type: "ended" })),
