@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { devNull } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
@@ -63,7 +64,7 @@ export async function gpuDevice(driver?: string): Promise<Device> {
 /** A `pitchin work` process. */
 export const desktop = (device: "gpu" | "cpu"): Volunteer => (invite, gone, folder) => {
   const args = ["work", invite, "--intensity", "100", "--device", device];
-  args.push("--data", join(folder, "worker"));
+  args.push("--data", join(folder, "worker"), "--config", devNull, "--on-battery", "work");
   const child = spawn(binary(), args, { stdio: ["ignore", "ignore", "pipe"] });
   void text(child.stderr).then((said) => gone.abort(`the worker ended: ${said}`));
   return { process: child, leave: () => end(child) };

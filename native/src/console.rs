@@ -16,6 +16,9 @@ use pitchin_client::files::Screen;
 use pitchin_core::link::Link;
 use qrcode::{QrCode, render::unicode::Dense1x2};
 use serde::Serialize;
+use tracing::level_filters::LevelFilter;
+
+use crate::args::LogFormat;
 
 /// The bars on standard error, which are drawn only if it is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -58,6 +61,42 @@ pub(crate) fn print(text: impl Display) {
 
 pub(crate) fn print_json(value: &impl Serialize) {
     print(serde_json::to_string(value).expect("what is printed has only strings for keys"));
+}
+
+/// Sends what is logged to standard error.
+pub(crate) fn start_logs(format: LogFormat, level: LevelFilter) {
+    /// Is given each event in one write.
+    struct Log;
+    impl Write for Log {
+        fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+            say(String::from_utf8_lossy(line).trim_end());
+            Ok(line.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let logger = tracing_subscriber::fmt().with_writer(|| Log).with_max_level(level);
+    match format {
+        LogFormat::Text => logger.with_target(false).init(),
+        LogFormat::Json => logger.with_target(false).json().flatten_event(true).init(),
+    }
+}
+
+/// Lines that are redrawn in place. They go away when it is dropped.
+pub(crate) struct Panel(ProgressBar);
+
+impl Panel {
+    pub(crate) fn new() -> Self {
+        let style = ProgressStyle::with_template("{msg}").expect("the template is fixed");
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        Self(BARS.add(bar))
+    }
+
+    pub(crate) fn show(&self, lines: impl Display) {
+        self.0.set_message(harmless(lines));
+    }
 }
 
 /// Stops drawing bars, which would be in the way of a program's output.

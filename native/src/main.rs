@@ -22,7 +22,7 @@ fn main() -> ExitCode {
         Command::Child(role) => child::main(role),
         Command::Run(args) => until_stopped(commands::run(*args, json)),
         Command::Serve(args) => until_stopped(commands::serve(args, json)),
-        Command::Work(args) => until_stopped(commands::work(args, json)),
+        Command::Work(args) => block_on(commands::work(*args, json)),
         Command::Check(args) => until_stopped(commands::check(*args, json)),
         Command::Devices => until_stopped(commands::devices(json)),
         Command::Worker(args) => until_stopped(commands::worker(args, json)),
@@ -40,16 +40,19 @@ fn main() -> ExitCode {
 
 /// Runs a command. On Ctrl-C it is dropped, which ends its children and removes its scratch files.
 fn until_stopped(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    // One thread spares each message a hand-over. Devices, the store and large blobs have others.
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::job)?;
-    runtime.block_on(async {
+    block_on(async {
         tokio::select! {
             biased;
             Ok(()) = stop_signal() => Err(Failure::Stopped),
             outcome = command => outcome,
         }
     })
+}
+
+fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    // One thread spares each message a hand-over. Devices, the store and large blobs have others.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(Failure::job)?.block_on(command)
 }
 
 async fn stop_signal() -> std::io::Result<()> {

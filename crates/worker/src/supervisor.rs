@@ -40,22 +40,25 @@ impl Supervisor {
     }
 
     /// Stops the engine, and what it was told is lost with it.
-    pub(crate) fn stop(&mut self) {
+    pub fn stop(&mut self) {
         self.reports = stream::pending().boxed_local();
     }
 
-    pub(crate) fn restart(&mut self) {
+    /// Replaces the engine with a fresh one, which reports its self-test first.
+    pub fn restart(&mut self) {
         self.stop();
         let (commands, receiver) = mpsc::unbounded();
         (self.commands, self.reports) = (commands, (self.launch)(receiver));
     }
 
-    pub(crate) fn send(&self, command: Command) {
+    /// Tells the engine something.
+    pub fn send(&self, command: Command) {
         // An engine that no longer listens says so in its last report.
         _ = self.commands.unbounded_send(command);
     }
 
-    pub(crate) fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
+    /// The engine's next report. One in this process runs only while this is polled.
+    pub fn poll_report(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
         match self.reports.poll_next_unpin(cx) {
             Poll::Ready(Some(report)) => Poll::Ready(report),
             Poll::Ready(None) => {

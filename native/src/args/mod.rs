@@ -36,7 +36,7 @@ pub(crate) enum Command {
     /// Run a broker, and print its links
     Serve(Serve),
     /// Lend this machine's devices to a broker
-    Work(Work),
+    Work(Box<Work>),
     /// Check a job, and show how it would be cut
     Check(Box<Job>),
     /// Test this machine's devices

@@ -12,7 +12,7 @@ use futures::{
     stream::{self, LocalBoxStream},
 };
 use pitchin_core::{Profile, profile::Kind};
-use pitchin_device::cpu::Cpu;
+use pitchin_device::{cpu::Cpu, gpu::Origin};
 use pitchin_worker::{
     Supervisor,
     engine::{Command, Report},
@@ -32,6 +32,7 @@ pub(crate) struct Adapter {
     /// The child's role, with the adapter's position or the number of cores.
     role: (&'static str, usize),
     pub(crate) profile: Profile,
+    pub(crate) origin: Origin,
 }
 
 fn spawn(arguments: &[&str], driver: Option<&Path>) -> Result<Process, String> {
@@ -53,15 +54,24 @@ async fn in_time<T>(step: impl Future<Output = Result<T, String>>) -> Result<T, 
 /// The adapters of the system's drivers, or those of `driver` alone.
 pub(crate) async fn adapters(driver: Option<PathBuf>) -> Result<Vec<Adapter>, String> {
     let mut process = spawn(&["adapters"], driver.as_deref())?;
-    let profiles: Vec<Profile> = in_time(process.output.receive()).await?;
-    let adapter =
-        |(position, profile)| Adapter { driver: driver.clone(), role: ("gpu", position), profile };
-    Ok(profiles.into_iter().enumerate().map(adapter).collect())
+    let listed: Vec<(Profile, Origin)> = in_time(process.output.receive()).await?;
+    let adapter = |(position, (profile, origin))| Adapter {
+        driver: driver.clone(),
+        role: ("gpu", position),
+        profile,
+        origin,
+    };
+    Ok(listed.into_iter().enumerate().map(adapter).collect())
 }
 
 impl Adapter {
     pub(crate) fn cpu(cores: usize) -> Self {
-        Self { driver: None, role: ("cpu", cores), profile: Cpu::describe(cores) }
+        Self {
+            driver: None,
+            role: ("cpu", cores),
+            profile: Cpu::describe(cores),
+            origin: Origin::default(),
+        }
     }
 
     /// Whether it is a driver that imitates a GPU on the CPU.

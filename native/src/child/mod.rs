@@ -28,7 +28,7 @@ use crate::failure::Failure;
 pub(crate) enum Role {
     /// Answer each program with its reflection
     Admit,
-    /// List the adapters' profiles
+    /// List the adapters' profiles and origins
     Adapters,
     /// Run an engine on one adapter
     Gpu { adapter: usize, memory_bytes: u64 },
@@ -49,8 +49,8 @@ pub(crate) fn main(role: Role) -> Result<(), Failure> {
             }
         }
         Role::Adapters => {
-            let profiles: Vec<_> = Adapter::all().await.iter().map(Adapter::profile).collect();
-            send(&mut parent, &profiles);
+            let adapters = Adapter::all().await.into_iter().map(|it| (it.profile(), it.origin()));
+            send(&mut parent, &adapters.collect::<Vec<_>>());
         }
         Role::Gpu { adapter, memory_bytes } => {
             let commands = commands();

@@ -55,6 +55,11 @@ impl Process {
         // Ctrl-C is for the parent, which would otherwise report its children as crashed.
         #[cfg(unix)]
         command.process_group(0).arg0("pitchin");
+        #[cfg(windows)]
+        {
+            const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+            command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+        }
         configure(&mut command);
         let mut child = command.spawn().map_err(failed)?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());

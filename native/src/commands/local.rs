@@ -24,7 +24,9 @@ pub(super) async fn with_pool<T>(
         .await
         .map_err(Failure::job)?;
     let link = server.local_admin();
-    let devices = match hardware::open(choice, hardware::memory_bytes() / 2).await {
+    let passed_over =
+        |name: &str, why: &str| console::notice(format_args!("{name} is not used: {why}"));
+    let devices = match hardware::open(choice, hardware::memory_bytes() / 2, passed_over).await {
         Err(Failure::Job(reason)) if share => {
             console::notice(reason);
             Vec::new()

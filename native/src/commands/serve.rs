@@ -8,13 +8,7 @@ use std::{
 use pitchin_broker::{Certificate, Durability, Exposure, Options, Server, ServerError};
 use serde_json::json;
 
-use crate::{
-    args::{self, LogFormat},
-    child::admit::Admitter,
-    console,
-    failure::Failure,
-    hardware,
-};
+use crate::{args, child::admit::Admitter, console, failure::Failure, hardware};
 
 const PORT: u16 = 7878;
 
@@ -22,12 +16,7 @@ pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> 
     let args::Serve {
         listen, data, share, name, about, url, tls_cert, tls_key, behind_proxy, ..
     } = args;
-    let logger =
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(args.log_level);
-    match args.log {
-        LogFormat::Text => logger.with_target(false).init(),
-        LogFormat::Json => logger.with_target(false).json().flatten_event(true).init(),
-    }
+    console::start_logs(args.log, args.log_level);
     let exposure = match (tls_cert.zip(tls_key), &behind_proxy) {
         (Some((chain, key)), _) => Exposure::Certified(Certificate { chain, key }),
         (None, Some(_)) => Exposure::BehindProxy,

@@ -77,6 +77,8 @@ impl Worker {
 
     pub(crate) fn launch(link: &str, name: &str, device: Device) -> Self {
         let (data, mut command) = (TempDir::new().unwrap(), pitchin("work --json --intensity 100"));
+        // Neither this user's config file nor this machine's battery has a say.
+        command.args(["--config", "/dev/null", "--on-battery", "work"]);
         command.args([link, "--name", name]).args(device.flags()).arg("--data").arg(data.path());
         Self { process: Process::start(&mut command), _data: Some(data) }
     }

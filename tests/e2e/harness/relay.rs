@@ -43,6 +43,16 @@ impl Relay {
         Self { invite: relayed(&broker.invite), admin: relayed(&broker.admin), gate }
     }
 
+    /// Passes everything, and counts the bytes in one direction.
+    pub(crate) fn counting(broker: &Broker, toward: Toward) -> Self {
+        Self::holding(broker, toward, usize::MAX)
+    }
+
+    /// The bytes that it has counted.
+    pub(crate) fn passed(&self) -> usize {
+        usize::MAX - *self.gate.allowance.lock().unwrap()
+    }
+
     #[track_caller]
     pub(crate) fn await_held(&self) {
         let Gate { allowance, changed, .. } = &*self.gate;

@@ -5,12 +5,24 @@ use pitchin_core::{
     plan::ALIGNMENT,
     profile::{Features, Kind, Limits},
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Gpu, platform};
 use crate::DeviceError;
 
 /// A GPU, or a driver that imitates one, that has not been opened.
 pub struct Adapter(wgpu::Adapter);
+
+/// Tells which adapters show the same hardware. Each back end and each driver shows a GPU anew.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The ids of the maker and of the model, which all back ends agree on.
+    pub model: (u32, u32),
+    /// The back end and the driver.
+    pub route: String,
+    /// Where the card is plugged in, if the driver tells.
+    pub slot: Option<String>,
+}
 
 impl Adapter {
     /// Every adapter of this machine, in an order that does not change between calls.
@@ -20,6 +32,16 @@ impl Adapter {
         descriptor.flags = wgpu::InstanceFlags::empty();
         let instance = wgpu::Instance::new(descriptor.with_env());
         platform::adapters(&instance).await.into_iter().map(Self).collect()
+    }
+
+    /// What hardware it shows, and by what means.
+    pub fn origin(&self) -> Origin {
+        let wgpu::AdapterInfo { vendor, device, backend, driver, device_pci_bus_id, .. } =
+            self.0.get_info();
+        // For DX12, wgpu looks the slot up by the model, so identical cards would seem to be one.
+        let is_known = backend == wgpu::Backend::Vulkan && !device_pci_bus_id.is_empty();
+        let slot = is_known.then_some(device_pci_bus_id);
+        Origin { model: (vendor, device), route: format!("{backend} {driver}"), slot }
     }
 
     /// What the adapter can do. wgpu does not tell its memory, and its speed is not known yet.

@@ -13,7 +13,7 @@ use pitchin_kernel::{
     abi::{self, Access, Slot},
 };
 
-pub use self::adapter::Adapter;
+pub use self::adapter::{Adapter, Origin};
 use crate::{Device, DeviceError, Fence, NotSubmitted, Submission};
 
 /// An open GPU.

@@ -1,38 +1,9 @@
-//! A device's time: its rests, its deadlines, and the loss of its engine.
+//! A device's time: its deadlines, and the loss of its engine.
 
 use super::*;
 
 fn failed(reason: &str) -> Event {
     Event::DeviceFailed { name: "gpu".into(), reason: reason.into() }
-}
-
-#[test]
-fn a_device_is_busy_for_its_intensitys_share_of_the_time() {
-    for intensity in [1, 25, 50, 99, 100] {
-        let mut rig = Rig::fed(intensity, 0);
-        let (start, mut busy) = (rig.now, Duration::ZERO);
-        for id in 1..=21 {
-            rig.give(id);
-            while rig.runs() != [id] {
-                rig.wait(rig.worker.poll_timeout().unwrap() - rig.now);
-            }
-            if id == 21 {
-                break;
-            }
-            let time = Duration::from_millis(37 * id);
-            rig.report(Report::Started(LeaseId(id)));
-            rig.wait(time);
-            rig.finish(id, result());
-            busy += time;
-        }
-        let percent = 100.0 * busy.div_duration_f64(rig.now - start);
-        assert!((percent - f64::from(intensity)).abs() < 1e-3, "{percent} for {intensity}");
-    }
-}
-
-#[test]
-fn below_full_intensity_no_lease_queues_on_the_device() {
-    assert_eq!(Rig::fed(50, 3).runs(), [1]);
 }
 
 #[test]

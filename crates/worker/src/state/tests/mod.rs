@@ -1,7 +1,9 @@
 //! The worker against a scripted broker and engine, on a virtual clock.
 
+mod cache;
 mod engines;
 mod leases;
+mod manners;
 
 use std::time::Duration;
 
