@@ -41,5 +41,5 @@ export async function affine(folder: string, elements: number) {
     await rm(output);
   }
   const job = ["bench/kernels/affine.wgsl", "--in", `xs=${input}`, "--out", `ys=${output}`];
-  return { job, check };
+  return { job, check, input };
 }

@@ -8,7 +8,9 @@ import { parseArgs } from "node:util";
 import { native, tab } from "./compute.js";
 import { cpu, cpuTab, start } from "./cpu.js";
 import { firstResult } from "./first-result.js";
+import { manners, mannersTab } from "./manners.js";
 import type { Figure, Row } from "./measure.js";
+import { npm } from "./npm.js";
 import { gpuDevice } from "./pool.js";
 import { stream } from "./stream.js";
 import { sweep } from "./sweep.js";
@@ -28,6 +30,9 @@ const ROWS = new Map<string, Row>(
     wasi,
     files,
     sweep,
+    npm,
+    manners,
+    "manners-tab": mannersTab,
     "first-result": firstResult,
   }),
 );

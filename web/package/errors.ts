@@ -2,8 +2,12 @@
 
 /** What kind of thing went wrong. */
 export type ErrorCode =
-  /** The request, its data or the link is malformed, or the pool has no such job. */
+  /** The request or its data is malformed, or the pool has no such job. */
   | "input"
+  /** The link is malformed. */
+  | "link"
+  /** The package's script or its WebAssembly module cannot be loaded. */
+  | "load"
   /** A kernel does not compile. The error is a `KernelError`. */
   | "kernel"
   /** The broker cannot be reached. */

@@ -1,14 +1,17 @@
 //! Sees a job through a broker: upload, wait, download. Each stage goes on from where it was after
 //! a lost connection, and so after a restart of the broker.
 
+use std::{future::poll_fn, pin::pin, task::Poll};
+
+use futures::future::{self, Either};
 use pitchin_core::{
     JobSpec, Plan, Reflection,
     blob::{Blob, Digest},
     id::JobId,
-    job::{Ending, Listing, Phase, Ready, Standing, Status},
+    job::{Listing, Phase, Ready, Standing, Status},
     link::Link,
     plan::{PlanError, Role},
-    wire::{FromSubmitter, Purpose, ToSubmitter},
+    wire::{Cause, FromSubmitter, Purpose, ToSubmitter},
 };
 use pitchin_net::Dialer;
 
@@ -72,6 +75,11 @@ pub struct Client {
 }
 
 impl Client {
+    /// A client of the broker at `link`, which connects when it is first used.
+    pub fn new(link: Link) -> Self {
+        Self { dialer: Dialer::new(link, Purpose::Submit), connection: None }
+    }
+
     /// Connects to the broker at `link`. This first connection has to succeed at once.
     pub async fn connect(link: Link) -> Result<Self, pitchin_net::Error> {
         let mut dialer = Dialer::new(link, Purpose::Submit);
@@ -346,12 +354,19 @@ async fn watch(
         None => connection.send(&FromSubmitter::Follow(job)),
     }
     download.open(connection);
+    let mut is_cancelled = false;
     loop {
         if let Some(upload) = &mut upload {
             pump(connection, upload).await?;
         }
         download.pump(connection).await.map_err(Error::Output)?;
-        match (receive(connection).await?, &mut upload) {
+        let Some(message) = next(connection, download, is_cancelled).await? else {
+            // On another connection, this could overtake the job itself.
+            connection.send(&FromSubmitter::Cancel(job));
+            is_cancelled = true;
+            continue;
+        };
+        match (message, &mut upload) {
             (ToSubmitter::Uploaded(id, bytes), Some(upload)) if id == job => {
                 upload.acknowledge(bytes);
                 observe(Event::Uploading { bytes, total: upload.job.plan.upload_bytes() });
@@ -360,10 +375,10 @@ async fn watch(
                 download.offer(&slice, bytes)
             }
             (ToSubmitter::Data(bytes), _) => download.take(&bytes).await.map_err(Error::Output)?,
+            (ToSubmitter::Snapshot(id, ready), _) if id == job => download.want_early(&ready),
             (ToSubmitter::Status(status), _) if status.job == job => {
                 observe(Event::Status(&status));
-                let is_done = matches!(status.phase, Phase::Ended(Ending::Done(_)));
-                download.want_ready(&status.ready, is_done);
+                download.follow(&status, connection);
                 if matches!(status.phase, Phase::Ended(_)) {
                     return drain(connection, download, observe).await.map(|()| status);
                 }
@@ -373,13 +388,43 @@ async fn watch(
     }
 }
 
+/// The next message, or `None` if a job that is not cancelled yet should be.
+async fn next(
+    connection: &mut Connection,
+    download: &mut Download<'_>,
+    is_cancelled: bool,
+) -> Result<Option<ToSubmitter>, pitchin_net::Error> {
+    let is_early = download.is_early();
+    let unwanted = poll_fn(|cx| match is_cancelled {
+        true => Poll::Pending,
+        false => download.outputs.poll_unwanted(cx),
+    });
+    match future::select(unwanted, pin!(receive(connection))).await {
+        Either::Left(_) => Ok(None),
+        Either::Right((message, _)) => message.map(Some).map_err(|error| recover(error, is_early)),
+    }
+}
+
+/// A broker refuses rows that a new plan, or a failure, has made void. The next status tells which.
+fn recover(error: pitchin_net::Error, is_early: bool) -> pitchin_net::Error {
+    match error {
+        pitchin_net::Error::Refused(refusal)
+            if is_early && matches!(refusal.cause, Cause::Input | Cause::Storage) =>
+        {
+            pitchin_net::Error::Lost(refusal.message)
+        }
+        other => other,
+    }
+}
+
 async fn drain(
     connection: &mut Connection,
     download: &mut Download<'_>,
     observe: &mut impl FnMut(Event<'_>),
 ) -> Result<(), Error> {
     while !download.pump(connection).await.map_err(Error::Output)? {
-        if let ToSubmitter::Data(bytes) = receive(connection).await? {
+        let message = receive(connection).await.map_err(|it| recover(it, download.is_early()));
+        if let ToSubmitter::Data(bytes) = message? {
             download.take(&bytes).await.map_err(Error::Output)?;
             let (bytes, total) = download.progress();
             observe(Event::Downloading { bytes, total });

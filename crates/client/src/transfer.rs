@@ -1,7 +1,10 @@
 //! Moves a job's bytes, a bounded number at a time. Each direction remembers where it was, so that
 //! it can go on over a new connection.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    task::{Context, Poll},
+};
 
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
@@ -9,7 +12,7 @@ use pitchin_core::{
     Plan,
     blob::{self, Blob, Slice},
     id::{BufferIndex, JobId},
-    job::Ready,
+    job::{Ending, Phase, Ready, Status},
     limits::BLOB_BYTES,
     plan::Role,
     wire::{FromSubmitter, ToSubmitter},
@@ -41,6 +44,19 @@ pub trait Outputs {
     /// Follows each write. The download waits for it, so a slow reader holds up nothing else.
     fn flush(&mut self) -> LocalBoxFuture<'_, Result<(), DataError>> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// Whether to write a grid job's rows while it runs, at the risk of a [restart](Self::restart).
+    fn is_eager(&self) -> bool {
+        false
+    }
+
+    /// Forgets all that was written, since the job has a new plan.
+    fn restart(&mut self) {}
+
+    /// Is ready once nobody wants the outputs, which cancels the job.
+    fn poll_unwanted(&mut self, _: &mut Context<'_>) -> Poll<()> {
+        Poll::Pending
     }
 }
 
@@ -90,7 +106,7 @@ impl<'a> Upload<'a> {
 pub(crate) struct Download<'a> {
     job: JobId,
     plan: &'a Plan,
-    outputs: &'a mut dyn Outputs,
+    pub(crate) outputs: &'a mut dyn Outputs,
     /// The items of the snapshot that folded buffers come from, if they come from one.
     pub(crate) snapshot: Option<u64>,
     /// The bytes of each buffer that are wanted, and those that have joined the queue.
@@ -98,22 +114,88 @@ pub(crate) struct Download<'a> {
     queued: Vec<u64>,
     /// Holds each buffer at most once, so a job that outruns its submitter takes no memory.
     queue: VecDeque<Slice>,
+    /// The answer to an empty one is no longer wanted.
     asked: VecDeque<Slice>,
     /// Whole outputs that came unasked.
     offered: BTreeMap<BufferIndex, Bytes>,
     written: u64,
+    /// Set while a grid job's rows are taken from snapshots.
+    early: Option<Early>,
+}
+
+#[derive(Clone, Copy)]
+struct Early {
+    /// The plan that the rows so far come from.
+    revision: u32,
+    /// The items that had a result when a snapshot was last asked for.
+    done: u64,
 }
 
 impl<'a> Download<'a> {
     pub(crate) fn new(job: JobId, plan: &'a Plan, outputs: &'a mut dyn Outputs) -> Self {
         let (wanted, queued) = (vec![0; plan.buffers.len()], vec![0; plan.buffers.len()]);
-        let (snapshot, queue, asked, offered, written) = Default::default();
-        Self { job, plan, outputs, snapshot, wanted, queued, queue, asked, offered, written }
+        let (snapshot, queue, asked, offered, written, early) = Default::default();
+        Self { job, plan, outputs, snapshot, wanted, queued, queue, asked, offered, written, early }
     }
 
     /// Starts on a new connection.
-    pub(crate) fn open(&self, connection: &mut Connection) {
+    pub(crate) fn open(&mut self, connection: &mut Connection) {
+        if let Some(early) = &mut self.early {
+            // A broker that has started again knows of no snapshot.
+            early.done = 0;
+            self.retract();
+        }
+        self.asked.retain(|slice| slice.size() > 0);
         self.asked.iter().for_each(|slice| self.ask(slice, connection));
+    }
+
+    /// Whether some of what it has asked for is a snapshot's, which a job may drop at any moment.
+    pub(crate) fn is_early(&self) -> bool {
+        self.asked.iter().any(|slice| self.early.is_some() || slice.size() == 0)
+    }
+
+    /// Wants what a status says is ready, and asks for a snapshot if that would have more.
+    pub(crate) fn follow(&mut self, status: &Status, connection: &mut Connection) {
+        let (revision, has_ended) = (status.revision, matches!(status.phase, Phase::Ended(_)));
+        let is_done = matches!(status.phase, Phase::Ended(Ending::Done(_)));
+        if self.early.take_if(|early| early.revision != revision).is_some() {
+            self.retract();
+            self.wanted.fill(0);
+            self.queued.fill(0);
+            self.written = 0;
+            self.outputs.restart();
+        }
+        if self.early.take_if(|_| has_ended).is_some() && !is_done {
+            self.retract();
+        }
+        let is_news = status.done > self.early.map_or(0, |early| early.done);
+        if is_news && !has_ended && !self.plan.is_each() && self.outputs.is_eager() {
+            self.early = Some(Early { revision, done: status.done });
+            connection.send(&FromSubmitter::Snapshot(self.job, false));
+        }
+        self.want_ready(&status.ready, is_done);
+    }
+
+    /// Wants the rows of a snapshot that [`Self::follow`] has asked for.
+    pub(crate) fn want_early(&mut self, ready: &Ready) {
+        let buffers = self.plan.buffers.iter().zip(&ready.bytes).enumerate();
+        for (index, (buffer, &bytes)) in buffers {
+            let is_rows = buffer.output.is_some() && !buffer.is_folded();
+            if is_rows && self.early.is_some() && self.outputs.wants(index) {
+                self.want(index, bytes);
+            }
+        }
+    }
+
+    /// Wants no more than what is written.
+    fn retract(&mut self) {
+        for slice in self.queue.iter_mut().chain(&mut self.asked).filter(|it| it.size() > 0) {
+            let queued = &mut self.queued[slice.buffer];
+            *queued = slice.bytes.start.min(*queued);
+            slice.bytes = 0..0;
+        }
+        self.queue.clear();
+        self.wanted.clone_from(&self.queued);
     }
 
     /// Wants the outputs that are `ready`: all, or only those that more items would not change.
@@ -159,7 +241,7 @@ impl<'a> Download<'a> {
 
     /// Takes the answer to the oldest question.
     pub(crate) async fn take(&mut self, bytes: &[u8]) -> Result<(), DataError> {
-        let Some(slice) = self.asked.pop_front() else { return Ok(()) };
+        let Some(slice) = self.asked.pop_front().filter(|it| it.size() > 0) else { return Ok(()) };
         self.write(slice.buffer, bytes).await
     }
 

@@ -72,10 +72,15 @@ pub fn make_neutral(folds: &[Fold], buffer: &mut [u8]) {
     }
 }
 
+/// What a submitter is told when a sum in the buffer `name` has wrapped around.
+pub fn wrap_notice(name: &str) -> String {
+    format!("a sum in `{name}` passed 32 bits and wrapped around, as on one GPU")
+}
+
 /// Folds copies onto a starting value. Sums are kept wide, to tell whether the result wraps.
 #[derive(Debug)]
-pub struct Folder<'a> {
-    folds: &'a [Fold],
+pub struct Folder {
+    folds: Vec<Fold>,
     result: Vec<u8>,
     totals: Vec<i64>,
 }
@@ -84,21 +89,21 @@ fn widen(word: [u8; 4], signed: bool) -> i64 {
     if signed { i32::from_le_bytes(word).into() } else { u32::from_le_bytes(word).into() }
 }
 
-impl<'a> Folder<'a> {
+impl Folder {
     /// Begins with the buffer's starting value.
-    pub fn new(folds: &'a [Fold], start: Vec<u8>) -> Self {
+    pub fn new(folds: &[Fold], start: Vec<u8>) -> Self {
         let (words, _) = start.as_chunks::<4>();
         let mut totals = vec![0; words.len()];
         for fold in folds {
             fold.for_each_word(words.len(), &mut |at| totals[at] = widen(words[at], fold.signed));
         }
-        Self { folds, result: start, totals }
+        Self { folds: folds.into(), result: start, totals }
     }
 
     /// Folds in one task's copy, which is as long as the starting value.
     pub fn add(&mut self, copy: &[u8]) {
         let (words, _) = copy.as_chunks::<4>();
-        for fold in self.folds {
+        for fold in &self.folds {
             let signed = fold.signed || fold.op == FoldOp::AddOrSubtract;
             fold.for_each_word(self.totals.len(), &mut |at| {
                 let (total, value) = (self.totals[at], widen(words[at], signed));
@@ -118,7 +123,7 @@ impl<'a> Folder<'a> {
     pub fn finish(mut self) -> (Vec<u8>, bool) {
         let (words, _) = self.result.as_chunks_mut::<4>();
         let mut wrapped = false;
-        for fold in self.folds {
+        for fold in &self.folds {
             fold.for_each_word(words.len(), &mut |at| {
                 words[at] = (self.totals[at] as u32).to_le_bytes();
                 wrapped |= widen(words[at], fold.signed) != self.totals[at];

@@ -16,7 +16,8 @@ use super::{
     rows::Rows,
     safetensors,
     source::{Section, Source},
-    table::{Fitted, Table},
+    table::{Array, Fitted, Table},
+    tuple,
 };
 
 /// A binding's starting value, packed as the device wants it.
@@ -73,6 +74,32 @@ impl Input {
         Ok(input)
     }
 
+    /// The value in `reader`, which holds nothing but numbers, in C order. `dtype` is as NumPy
+    /// writes it, and `origin` is what messages call them.
+    pub fn from_numbers(
+        mut reader: impl Read + Seek + Send + 'static,
+        (origin, dtype, axes): (&str, &str, &[u64]),
+        name: &str,
+        ty: &Type,
+        shape: Option<&[u64]>,
+    ) -> Result<Self, DataError> {
+        let mut input =
+            Self { action: Action::fill(name, ty, origin), ..Self::blank(name, ty, shape) };
+        let load = || {
+            input.check_stated()?;
+            let item = npy::plain_dtype(dtype)?;
+            let found = reader.seek(SeekFrom::End(0))? / item.size().max(1);
+            if found != product(axes) {
+                let why = format!("it has {found} numbers, which do not fill {}", tuple(axes));
+                return Err(Problem::Unsupported(why));
+            }
+            let data = Box::new(Section { reader, start: 0 });
+            input.fit(Array { data, shape: axes.into(), item }, Rows::of(ty))
+        };
+        load().map_err(|problem| input.action.failed(problem))?;
+        Ok(input)
+    }
+
     fn load(
         &mut self,
         mut reader: impl Read + Seek + Send + 'static,
@@ -96,6 +123,10 @@ impl Input {
                 return Ok(());
             }
         };
+        self.fit(array, rows)
+    }
+
+    fn fit(&mut self, array: Array, rows: Rows) -> Result<(), Problem> {
         let Fitted { table, shape, header } = array.fit(&rows)?;
         let end = product(&shape).saturating_mul(rows.stride).saturating_add(rows.offset());
         self.resize(shape)?;

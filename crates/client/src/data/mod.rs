@@ -16,6 +16,7 @@ mod input;
 mod json;
 mod npy;
 mod number;
+mod plain;
 mod png;
 mod rows;
 mod safetensors;
@@ -32,6 +33,7 @@ pub(crate) use files::check_regular;
 #[cfg(not(target_arch = "wasm32"))]
 pub use files::{Draft, Finished, Output};
 pub use input::Input;
+pub use plain::Plain;
 pub use stack::stacked;
 
 /// The bytes that are converted at a time: few enough to stay in the processor's cache.

@@ -18,6 +18,7 @@ use pitchin_core::{
     spec::{StatedRole, Work},
     total::Reduction,
 };
+use serde::Deserialize;
 
 pub use self::{
     command::Tool,
@@ -66,13 +67,14 @@ impl Place {
 }
 
 /// A name, and what it is given.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Named<T> {
     /// The name.
     pub name: String,
     /// What it is given.
     pub value: T,
     /// Where.
+    #[serde(skip)]
     pub place: Place,
 }
 
@@ -84,7 +86,7 @@ impl<T> Named<T> {
 }
 
 /// The values of `--each`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Each {
     /// The values themselves, or how to find them.
     pub values: Values,
@@ -93,7 +95,8 @@ pub struct Each {
 }
 
 /// How the values of `--each` are stated.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Values {
     /// As `A..B`, `@LIST`, a glob or a folder.
     Pattern(String),
@@ -102,7 +105,7 @@ pub enum Values {
 }
 
 /// One dispatch. What it leaves out is the job's.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Pass {
     /// The kernel's file.
     pub kernel: Option<Named<String>>,
@@ -115,11 +118,12 @@ pub struct Pass {
     /// The buffers of some bindings.
     pub bind: Vec<Named<String>>,
     /// Where the pass begins.
+    #[serde(skip)]
     pub place: Place,
 }
 
 /// Passes that run in order, perhaps for several rounds.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Group {
     /// The passes of one round.
     pub passes: Vec<Pass>,
@@ -130,7 +134,8 @@ pub struct Group {
 }
 
 /// A job as a user states it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 #[expect(missing_docs, reason = "the fields are the flags of `pitchin run`")]
 pub struct Request {
     /// What people call the job.

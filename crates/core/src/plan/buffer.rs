@@ -238,6 +238,12 @@ impl Buffer {
         }
     }
 
+    /// The bytes of a grid job's output that the tasks for its first `items` return. The others
+    /// stay as they started.
+    pub fn returned(&self, items: u64) -> Range<u64> {
+        if self.role.is_written() && items > 0 { self.body(&(0..items)) } else { 0..0 }
+    }
+
     /// Whether its output is one value that every item has a part in.
     pub fn is_folded(&self) -> bool {
         matches!(self.role, Role::Reduce(_) | Role::Own { reduce: Some(_), .. })

@@ -99,7 +99,7 @@ fn dtype(descr: &Value) -> Result<Form, Problem> {
     }
 }
 
-fn plain_dtype(code: &str) -> Result<Form, Problem> {
+pub(super) fn plain_dtype(code: &str) -> Result<Form, Problem> {
     let bare = code.trim_start_matches(['<', '>', '|', '=']);
     let kind = match bare {
         "b1" => Kind::Bool,
