@@ -61,7 +61,7 @@ test("it works, pauses, resumes and stops, all by keyboard", LIMIT, async (t) =>
   const { page, folder, errors } = await site(t);
   await page.getByRole("region", { name: /device to/ }).waitFor();
   for (const key of ["Tab", "End", "Tab", "Enter"]) await page.keyboard.press(key);
-  await says(page, /^Waiting: /);
+  await says(page, /^Idle: /);
   await page.getByText("up to 100% of the time").waitFor();
   await page.getByText("The GPU is not used: this browser has WebGPU but offers no GPU").waitFor();
 
@@ -85,13 +85,13 @@ test("new terms, or leaving the page, end the work that was agreed to", LIMIT, a
   const { page } = await site(t);
   const element = page.locator("pitchin-volunteer");
   await press(page, "Start");
-  await says(page, /^Waiting: /);
+  await says(page, /^Idle: /);
   await element.evaluate((self) => self.setAttribute("intensity", "90"));
   await says(page, /^Nothing runs/);
   await threadsEnd(page);
 
   await press(page, "Start");
-  await says(page, /^Waiting: /);
+  await says(page, /^Idle: /);
   assert.notDeepEqual(page.workers(), []);
   await element.evaluate((self) => self.remove());
   await threadsEnd(page);
@@ -142,7 +142,7 @@ test("it pauses when the battery takes over, and goes on when the mains are back
     navigator.getBattery = async () => battery;
     0`);
   await press(page, "Start");
-  await says(page, /^Waiting: .*battery/);
+  await says(page, /^Idle: .*battery/);
   await page.evaluate(`battery.charging = true; battery.dispatchEvent(new Event("chargingchange"))`);
-  await says(page, /^Waiting: (?!.*battery)/);
+  await says(page, /^Idle: (?!.*battery)/);
 });

@@ -124,8 +124,8 @@ function sentence({ activity, reason, job }: VolunteerState): string {
     case "paused":
       return "Paused";
     case "idle":
-      return `Waiting: ${reason}`;
+      return `Idle: ${reason}`;
     case "reconnecting":
-      return `Reconnecting: ${reason}`;
+      return `Offline: ${reason}`;
   }
 }

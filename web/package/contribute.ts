@@ -106,8 +106,13 @@ class Contribution implements Volunteer {
     this.#thread?.postMessage({ type: "resume" });
   }
 
-  set(settings: Settings): Promise<void> {
-    return this.#ask({ type: "set", settings });
+  async set(settings: Settings): Promise<void> {
+    await this.#ask({ type: "set", settings });
+    // Giving up on a GPU that was never there restarts nothing, and so brings no event.
+    const unused = this.#state.unused.filter(({ name }) => settings.gpu !== false || name !== "GPU");
+    if (unused.length === this.#state.unused.length) return;
+    this.#state = { ...this.#state, unused };
+    this.#emit("change", this.#state);
   }
 
   async stop(): Promise<void> {
