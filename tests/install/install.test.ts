@@ -59,9 +59,10 @@ test("the binary needs no other file", LIMIT, async (t) => {
 
 test("the archive holds all that it promises, and runs its own example", LIMIT, async (t) => {
   const [folder, archive] = [await scratch(t), given("PITCHIN_ARCHIVE")];
-  await run(folder, "tar", "-xzf", archive);
+  await copyFile(archive, join(folder, "tarball"));
+  await run(folder, "tar", "-xzf", "tarball");
   const root = join(folder, basename(archive, ".tar.gz"));
-  assert.deepEqual(await readdir(folder), [basename(root)]);
+  assert.deepEqual((await readdir(folder)).toSorted(), [basename(root), "tarball"]);
   const texts = {
     "README.md": "# Pitchin",
     "docs/installing.md": "# Installing",
