@@ -57,9 +57,17 @@ async function round(folder: string, webgpu: boolean): Promise<number> {
 }
 
 export const firstResult: Row = async ({ rounds, folder }) => {
-  const times = await medians(rounds, { CPU: () => round(folder, false), WebGPU: () => round(folder, true) });
+  const times = await medians(rounds, {
+    CPU: () => round(folder, false),
+    WebGPU: () => round(folder, true),
+  });
   return Object.entries(times).map(([device, value]): Figure => {
     const name = `From Start to the first accepted result, ${device}`;
-    return { name, ours: seconds(value), peer: "", result: { value, unit: " s", must: "<", target: 1 } };
+    return {
+      name,
+      ours: seconds(value),
+      peer: "",
+      result: { value, unit: " s", must: "<", target: 1 },
+    };
   });
 };

@@ -65,6 +65,7 @@ export function launchBare(profile: string, webgpu: boolean): Bare {
       if (found) resolve(found);
     });
   });
-  const attach = async (): Promise<Browser> => chromium.connectOverCDP(await endpoint, { noDefaults: true });
+  const attach = async (): Promise<Browser> =>
+    chromium.connectOverCDP(await endpoint, { noDefaults: true });
   return { process: child, closed, attach };
 }

@@ -24,7 +24,10 @@ async function beforeWorker(page: Page, code: string): Promise<Page> {
 async function goesOnWithTheCpu(rig: Rig, page: Page, cause: RegExp): Promise<void> {
   await reach(page, "idle");
   const cores = await page.evaluate(() => Math.min(navigator.hardwareConcurrency, 32));
-  assert.deepEqual(await devices(page), [`CPU, ${cores} core${cores === 1 ? "" : "s"}`, "GPU not used"]);
+  assert.deepEqual(await devices(page), [
+    `CPU, ${cores} core${cores === 1 ? "" : "s"}`,
+    "GPU not used",
+  ]);
   assert.match(await page.locator("#devices li").last().innerText(), cause);
   await rig.computes(page);
 }
@@ -64,7 +67,11 @@ rigged("a browser with no WebGPU says so, and contributes", async (rig) => {
 });
 
 rigged("an insecure page says so, and contributes", async (rig) => {
-  const page = await rig.start(await rig.tab(), {}, rig.broker.invite.replace("127.0.0.1", "pool.test"));
+  const page = await rig.start(
+    await rig.tab(),
+    {},
+    rig.broker.invite.replace("127.0.0.1", "pool.test"),
+  );
   assert.equal(await page.evaluate(() => "locks" in navigator || "gpu" in navigator), false);
   await goesOnWithTheCpu(rig, page, /insecure/);
 });
@@ -84,7 +91,10 @@ rigged("a core that does not load, or that dies, is named as the cause", async (
 });
 
 rigged("a core in an endless loop is ended", async (rig) => {
-  const endless = SQUARES.replace("squares[id.x] = id.x * id.x;", "while squares[0] != 1 { squares[0] += 2; }");
+  const endless = SQUARES.replace(
+    "squares[id.x] = id.x * id.x;",
+    "while squares[0] != 1 { squares[0] += 2; }",
+  );
   const page = await rig.start(await rig.tab(), { use: "CPU only" });
   await reach(page, "idle");
   const cores = page.workers().slice(1);
@@ -121,7 +131,9 @@ rigged("a core reaches addresses past 2 GiB, and outlives an order that fails", 
         reads: [{ start: high, end: high + 3 }],
       };
       core.postMessage({ stage, order });
-      return new Promise((heard) => core.addEventListener("message", ({ data }) => heard(data.message)));
+      return new Promise((heard) =>
+        core.addEventListener("message", ({ data }) => heard(data.message)),
+      );
     };
     return [
       await ask(2 ** 33, 0, { modules: [module], writes: [] }),

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
-import { connect, type AddressInfo } from "node:net";
+import { connect } from "node:net";
 import type { Page } from "playwright-core";
 import { isUnharmed, PHONE, rigged, says, type Rig } from "./page-rig.js";
 import { choose, press, reach } from "./pages.js";
@@ -22,19 +22,31 @@ async function proxy(rig: Rig): Promise<string> {
   const server = createServer((asked, answer) => {
     if (!asked.url?.startsWith(`${prefix}/`)) return void answer.writeHead(404).end();
     const { method, headers } = asked;
-    const onward = { host: "127.0.0.1", port: port(), path: asked.url.slice(prefix.length), method, headers };
-    asked.pipe(request(onward, (reply) => reply.pipe(answer.writeHead(reply.statusCode!, reply.headers))));
+    const onward = {
+      host: "127.0.0.1",
+      port: port(),
+      path: asked.url.slice(prefix.length),
+      method,
+      headers,
+    };
+    asked.pipe(
+      request(onward, (reply) => reply.pipe(answer.writeHead(reply.statusCode!, reply.headers))),
+    );
   }).on("upgrade", (asked, socket) => {
     if (asked.url !== `${prefix}/socket`) return void socket.destroy();
     const onward = connect(port(), "127.0.0.1");
-    const headers = Object.entries(asked.headers).map(([name, value]) => `${name}: ${String(value)}\r\n`);
+    const headers = Object.entries(asked.headers).map(
+      ([name, value]) => `${name}: ${String(value)}\r\n`,
+    );
     onward.write(`GET /socket HTTP/1.1\r\n${headers.join("")}\r\n`);
     socket.on("error", () => onward.destroy()).pipe(onward);
     onward.on("error", () => socket.destroy()).pipe(socket);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   rig.defer(() => server.close());
-  return `http://127.0.0.1:${(server.address() as AddressInfo).port}${prefix}/`;
+  const bound = server.address();
+  assert.ok(bound && typeof bound === "object");
+  return `http://127.0.0.1:${bound.port}${prefix}/`;
 }
 
 rigged("a link that opens nothing says why, and a good one can then be pasted", async (rig) => {
@@ -65,24 +77,29 @@ rigged("revoking an invite ends the work, and the page says so", async (rig) => 
   await says(page, "#explanation", /revoked/);
 });
 
-rigged("a join code leads to the invite, however it is typed, and guessing is cut short", async (rig) => {
-  const [code] = CODE.exec(await rig.admin("invite", "code"))!;
-  const page = await rig.tab();
-  await page.goto(rig.broker.url);
-  await type(page, "AAAA-AAAA");
-  await says(page, "#code-fault", "The code is wrong");
-  await type(page, code.toLowerCase().replace("-", " – "));
-  await says(page, "h1", "Ada's lab");
-  assert.equal(page.url(), rig.broker.invite);
+rigged(
+  "a join code leads to the invite, however it is typed, and guessing is cut short",
+  async (rig) => {
+    const [code] = CODE.exec(await rig.admin("invite", "code"))!;
+    const page = await rig.tab();
+    await page.goto(rig.broker.url);
+    await type(page, "AAAA-AAAA");
+    await says(page, "#code-fault", "The code is wrong");
+    await type(page, code.toLowerCase().replace("-", " – "));
+    await says(page, "h1", "Ada's lab");
+    assert.equal(page.url(), rig.broker.invite);
 
-  await page.goto(rig.broker.url);
-  for (let guess = 0; guess < 10; guess++) await type(page, "AAAA-AAAA");
-  await type(page, code);
-  await says(page, "#code-fault", "wait a minute");
-});
+    await page.goto(rig.broker.url);
+    for (let guess = 0; guess < 10; guess++) await type(page, "AAAA-AAAA");
+    await type(page, code);
+    await says(page, "#code-fault", "wait a minute");
+  },
+);
 
 rigged("the broker's own certificate serves page and socket, and is explained", async (rig) => {
-  await rig.serve(undefined, "--share");
+  const { port } = new URL(rig.broker.url);
+  // A broker makes no certificate for a listener that is only on loopback.
+  await rig.serve(`0.0.0.0:${port}`, "--url", `https://127.0.0.1:${port}`);
   assert.match(rig.broker.invite, /^https:.*#\w+\.\w+$/);
   const page = await rig.tab({ ignoreHTTPSErrors: true });
   const socket = page.waitForEvent("websocket");

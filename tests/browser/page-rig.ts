@@ -16,11 +16,14 @@ export const SQUARES = `
 @compute @workgroup_size(1)
 fn main(@builtin(global_invocation_id) id: vec3u) { squares[id.x] = id.x * id.x; }`;
 
-/** Each item takes some milliseconds, so a job lasts as long as its grid makes it. */
+/** Each item takes tens of microseconds, so a job lasts as long as its grid makes it. */
 export const SLOW = SQUARES.replace(
   "squares[id.x] = id.x * id.x;",
-  "var x = id.x; for (var i = 0; i < 1000000; i++) { x = (x ^ (x >> 7)) * 747796405 + 1; } squares[id.x] = x;",
+  "var x = id.x; for (var i = 0; i < 20000; i++) { x = (x ^ (x >> 7)) * 747796405 + 1; } squares[id.x] = x;",
 );
+
+/** More items of `SLOW` than any test has time for. */
+export const ENDLESS = 200_000_000;
 
 /** Markup, and one word that is wider than any screen. */
 export const HOSTILE = `<img src=x id=injected><b>${"w".repeat(36)}`;
@@ -74,7 +77,11 @@ export class Rig {
   }
 
   /** Opens the invite link, and presses Start. */
-  async start(page: Page, choices: Parameters<typeof choose>[1] = {}, link = this.broker.invite): Promise<Page> {
+  async start(
+    page: Page,
+    choices: Parameters<typeof choose>[1] = {},
+    link = this.broker.invite,
+  ): Promise<Page> {
     await page.goto(link);
     await choose(page, choices);
     await press(page, "Start");

@@ -24,6 +24,10 @@ export async function reach(page: Page, state: string): Promise<string> {
   const status = page.locator(`#status:is([data-state=${state}], [data-state=error])`);
   await status.waitFor({ state: "attached" });
   const reason = (await page.locator("#reason").textContent()) ?? "";
-  assert.equal((await page.locator("#status[data-state=error]").count()) > 0, state === "error", reason);
+  assert.equal(
+    (await page.locator("#status[data-state=error]").count()) > 0,
+    state === "error",
+    reason,
+  );
   return reason;
 }

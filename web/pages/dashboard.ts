@@ -5,7 +5,8 @@ import { element, mount, write } from "./dom.js";
 import { setUpInvitation } from "./invitation.js";
 import { JobList } from "./jobs.js";
 import { showLending } from "./lend.js";
-import { connect, PitchinError, type Pool } from "./package/index.js";
+import { connect, type Pool } from "./package/index.js";
+import { persist, sleep } from "./persist.js";
 import { setUpPlayground } from "./playground.js";
 import { count, roughly, sentence } from "./words.js";
 import { deviceTable } from "./workers.js";
@@ -14,13 +15,11 @@ const POLL_MS = 1000;
 /** An answer that takes longer than this means that the connection is gone. */
 const PATIENCE_MS = 3000;
 
-function sleep(milliseconds: number): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, milliseconds));
-}
-
 async function visible(): Promise<void> {
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
 }
 
@@ -47,25 +46,18 @@ function setUpTabs(): void {
 }
 
 function showConnection(state: "connecting" | "live" | "reconnecting" | "error"): void {
-  const words = { connecting: "Connecting", live: "Live", reconnecting: "Reconnecting", error: "Disconnected" };
+  const words = {
+    connecting: "Connecting",
+    live: "Live",
+    reconnecting: "Reconnecting",
+    error: "Disconnected",
+  };
   write(element("connection"), words[state], state);
   document.body.classList.toggle("stale", state !== "live");
 }
 
-/** Tries until it succeeds, or until the broker refuses the link. */
-async function persist<T>(attempt: () => Promise<T>): Promise<T> {
-  for (;;) {
-    const timer = setTimeout(() => showConnection("reconnecting"), PATIENCE_MS);
-    try {
-      return await attempt();
-    } catch (error) {
-      if (!(error instanceof PitchinError && error.code === "unreachable")) throw error;
-      showConnection("reconnecting");
-    } finally {
-      clearTimeout(timer);
-    }
-    await sleep(POLL_MS);
-  }
+function showLoss(): void {
+  showConnection("reconnecting");
 }
 
 async function watch(connection: Promise<Pool>): Promise<never> {
@@ -75,7 +67,9 @@ async function watch(connection: Promise<Pool>): Promise<never> {
   const list = new JobList(pool);
   for (;;) {
     await visible();
-    const [census, jobs] = await persist(() => Promise.all([pool.workers(), pool.jobs()]));
+    const timer = setTimeout(showLoss, PATIENCE_MS);
+    const asked = persist(() => Promise.all([pool.workers(), pool.jobs()]), showLoss);
+    const [census, jobs] = await asked.finally(() => clearTimeout(timer));
     const { devices, throughput, totals } = census;
     const working = devices.filter(({ activity }) => activity === "working");
     write(element("pool-rate"), roughly(draw(throughput)));
@@ -91,14 +85,19 @@ async function watch(connection: Promise<Pool>): Promise<never> {
 
 /** Shows the dashboard, and keeps it up to date for as long as the link is good. */
 export async function showDashboard(link: string, name: string): Promise<void> {
-  const sheet = Object.assign(document.createElement("link"), { rel: "stylesheet", href: "dashboard.css" });
-  await new Promise((resolve) => document.head.appendChild(sheet).addEventListener("load", resolve));
+  const sheet = Object.assign(document.createElement("link"), {
+    rel: "stylesheet",
+    href: "dashboard.css",
+  });
+  await new Promise((resolve) =>
+    document.head.appendChild(sheet).addEventListener("load", resolve),
+  );
   mount("dashboard-view");
   write(element("pool"), name);
   showConnection("connecting");
   setUpTabs();
   showLending(link, element("lend-panel"));
-  const connection = persist(() => connect(link));
+  const connection = persist(() => connect(link), showLoss);
   setUpPlayground(connection);
   setUpInvitation(connection);
   await watch(connection).catch((error: unknown) => {

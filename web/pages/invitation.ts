@@ -15,7 +15,10 @@ export function setUpInvitation(connection: Promise<Pool>): void {
   async function fill(): Promise<void> {
     const { code, left } = await (await connection).joinCode();
     write(element("join-code"), code);
-    write(element("lifetime"), `The code lasts ${duration(left / 1000)} from now. The link does not expire.`);
+    write(
+      element("lifetime"),
+      `The code lasts ${duration(left / 1000)} from now. The link does not expire.`,
+    );
     // The code stands for the link, which is how a volunteer's browser learns it too.
     link.value ||= `${address.href}#${await redeem(code)}`;
   }

@@ -2,50 +2,13 @@
 
 import { button, make, write, writeList } from "./dom.js";
 import { Pace } from "./pace.js";
-import type { Data, Description, Format, Job, Output, Part, Pool, Progress } from "./package/index.js";
-import { Picture } from "./picture.js";
+import type { Description, Format, Job, Pool, Progress } from "./package/index.js";
+import { persist } from "./persist.js";
+import { preview, type Preview } from "./preview.js";
 import { capital, count, sentence, several } from "./words.js";
 
-/** A preview is downloaded unasked, so it has at most this many numbers. */
-const MOST_NUMBERS = { picture: 1 << 24, text: 1 << 18 };
-const NUMBERS_SHOWN = 200;
 const REASONS_SHOWN = 5;
-
-interface Preview {
-  output: Output;
-  element: HTMLElement;
-  add(part: Part): void;
-}
-
-const length = ({ shape }: Output): number => shape.reduce((all, axis) => all * axis, 1);
-
-function preview(outputs: Output[]): Preview | undefined {
-  const image = outputs.find((it) => it.formats.includes("png") && length(it) <= MOST_NUMBERS.picture);
-  if (image) {
-    const [height = 1, width = 1] = image.shape;
-    const picture = new Picture(image.name, width, height);
-    const add = ({ offset, data }: Part): void => {
-      if (data instanceof Uint32Array || data instanceof Float32Array) picture.add(offset * width, data);
-    };
-    return { output: image, element: picture.element, add };
-  }
-  const output = outputs.find((it) => length(it) <= MOST_NUMBERS.text);
-  if (!output) return undefined;
-  const element = make("pre");
-  let numbers: string[] = [];
-  const add = ({ offset, data }: Part): void => {
-    numbers = [...(offset > 0 ? numbers : []), ...digits(data.subarray(0, NUMBERS_SHOWN + 1))];
-    numbers.length = Math.min(numbers.length, NUMBERS_SHOWN + 1);
-    const more = numbers.length > NUMBERS_SHOWN ? ", …" : "";
-    write(element, `${output.name} = ${numbers.slice(0, NUMBERS_SHOWN).join(", ")}${more}`);
-  };
-  return { output, element, add };
-}
-
-function digits(data: Data): string[] {
-  if (data instanceof Float32Array) return Array.from(data, (it) => String(Number(it.toPrecision(7))));
-  return Array.from<number | bigint, string>(data, String);
-}
+const FORMATS: Format[] = ["png", "npy", "json", "bin"];
 
 function save(bytes: Uint8Array<ArrayBuffer>, download: string): void {
   const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
@@ -87,12 +50,15 @@ class Sheet {
   readonly #outputs = make("div", "outputs");
   readonly #credits = make("p", "fine");
   readonly #cancel = button("Cancel", () => this.#confirm());
-  #job: Job | undefined;
+  /** Tells of the progress, and downloads nothing. */
+  readonly #job: Job;
+  #preview: Preview | undefined;
   #isClosed = false;
 
   constructor(pool: Pool, id: string) {
     this.#pool = pool;
     this.id = id;
+    this.#job = pool.job(id, { outputs: [] });
   }
 
   /** Begins to follow the job, and returns the elements that show it. */
@@ -105,7 +71,7 @@ class Sheet {
     this.#cancel.hidden = true;
     this.#cancel.addEventListener("blur", () => write(this.#cancel, "Cancel"));
     this.#follow().catch((error: unknown) => {
-      if (this.#job?.progress.state !== "cancelled") this.#fail(error);
+      if (this.#job.progress.state !== "cancelled") this.#fail(error);
     });
     const heading = make("div", "heading", title, this.#cancel);
     const standing = make("div", "standing", this.#state, this.#summary);
@@ -114,7 +80,8 @@ class Sheet {
 
   close(): void {
     this.#isClosed = true;
-    this.#job?.detach();
+    this.#job.detach();
+    this.#preview?.job.detach();
   }
 
   #fail(error: unknown): void {
@@ -122,20 +89,23 @@ class Sheet {
   }
 
   async #follow(): Promise<void> {
-    const description = await this.#pool.job(this.id).describe();
-    if (this.#isClosed) return;
-    const shown = preview(description.outputs);
-    this.#outputs.append(...(shown ? [shown.element] : []), ...this.#downloads(description));
-    const job = (this.#job = this.#pool.job(this.id, { outputs: shown ? [shown.output.name] : [] }));
+    const job = this.#job;
     job.on("progress", () => this.#show(job.progress, job.notices));
     job.on("notice", () => this.#show(job.progress, job.notices));
-    for await (const part of job) if (part.name === shown?.output.name) shown.add(part);
+    const description = await persist(() => job.describe());
+    if (this.#isClosed) return;
+    this.#preview = preview(this.#pool, this.id, description);
+    this.#outputs.append(this.#preview?.element ?? "", ...this.#downloads(description));
+    await Promise.all([job.result, this.#preview?.filled]);
   }
 
   #show(progress: Progress, notices: readonly string[]): void {
     const { state, items, done, devices, workers } = progress;
-    const words = [state === "done" ? several(done, "item") : `${count(done)} of ${several(items, "item")}`];
-    if (state === "running") words.push(several(devices, "device"), ...this.#pace.note(done).words(items));
+    const words = [
+      state === "done" ? several(done, "item") : `${count(done)} of ${several(items, "item")}`,
+    ];
+    if (state === "running")
+      words.push(several(devices, "device"), ...this.#pace.note(done).words(items));
     write(this.#state, capital(state), state);
     write(this.#summary, words.join(" · "));
     this.#bar.dataset["state"] = state;
@@ -143,16 +113,23 @@ class Sheet {
     this.#bar.hidden = state === "done";
 
     const alone = state === "waiting" && progress.reasons.length === 0;
-    const reasons = alone ? ["no device is connected; invite some, or lend this one"] : progress.reasons;
-    const more = reasons.length > REASONS_SHOWN ? [`and ${count(reasons.length - REASONS_SHOWN)} more`] : [];
+    const reasons = alone
+      ? ["no device is connected; invite some, or lend this one"]
+      : progress.reasons;
+    const more =
+      reasons.length > REASONS_SHOWN ? [`and ${count(reasons.length - REASONS_SHOWN)} more`] : [];
     writeList(this.#reasons, [...reasons.slice(0, REASONS_SHOWN), ...more, ...notices], "notice");
 
     const names = [...new Set(workers.map(({ name }) => name))];
     const others = names.length > 4 ? ` and ${several(names.length - 4, "other")}` : "";
-    write(this.#credits, names.length > 0 ? `Computed by ${names.slice(0, 4).join(", ")}${others}.` : "");
+    write(
+      this.#credits,
+      names.length > 0 ? `Computed by ${names.slice(0, 4).join(", ")}${others}.` : "",
+    );
 
     const isOver = state === "done" || state === "failed" || state === "cancelled";
-    if (isOver && document.activeElement === this.#cancel) this.#cancel.parentElement?.querySelector("h2")?.focus();
+    if (isOver && document.activeElement === this.#cancel)
+      this.#cancel.parentElement?.querySelector("h2")?.focus();
     this.#cancel.hidden = isOver;
     for (const each of this.#outputs.querySelectorAll("button")) each.disabled = state !== "done";
   }
@@ -160,27 +137,36 @@ class Sheet {
   /** The first press only asks, since a job cannot be taken up again. */
   #confirm(): void {
     if (this.#cancel.textContent === "Cancel") return write(this.#cancel, "Really cancel");
-    this.#pool.job(this.id).cancel().catch((error: unknown) => this.#fail(error));
+    this.#pool
+      .job(this.id)
+      .cancel()
+      .catch((error: unknown) => this.#fail(error));
   }
 
   #downloads({ kind, outputs }: Description): HTMLElement[] {
     const row = (name: string, detail: string, formats: Format[]): HTMLElement => {
       const buttons = formats.map((format) => {
         const made = button(`.${format}`, () => void this.#download(made, name, format));
-        return Object.assign(made, { ariaLabel: `Download ${name}.${format}`, disabled: true });
+        const disabled = this.#job.progress.state !== "done";
+        return Object.assign(made, { ariaLabel: `Download ${name}.${format}`, disabled });
       });
-      return make("div", "output", make("span", "", make("b", "", name), " ", make("span", "fine", detail)), ...buttons);
+      const label = make("span", "", make("b", "", name), " ", make("span", "fine", detail));
+      return make("div", "output", label, make("div", "buttons", ...buttons));
     };
     if (kind === "program") return [row("stdout", "of every run", ["bin"])];
     return outputs.map(({ name, scalar, shape, formats }) => {
-      const common = formats.filter((format) => format !== "safetensors");
-      return row(name, [scalar, shape.join(" × ")].filter(Boolean).join(", "), common);
+      return row(
+        name,
+        [scalar, shape.join(" × ")].filter(Boolean).join(", "),
+        FORMATS.filter((it) => formats.includes(it)),
+      );
     });
   }
 
   async #download(pressed: HTMLElement, name: string, format: Format): Promise<void> {
     if (pressed.ariaDisabled === "true") return;
     pressed.ariaDisabled = "true";
+    write(this.#fault, "");
     const job = this.#pool.job(this.id, { outputs: [name] });
     try {
       save(await job.file(name, format), `${name}.${format}`);

@@ -23,7 +23,7 @@ export class JobList {
       columns: [
         ["Name", ""],
         ["State", "state"],
-        ["Progress", ""],
+        ["Progress", "below"],
       ],
       pageRows: 6,
       empty: "No jobs yet. Try the playground.",
@@ -36,7 +36,9 @@ export class JobList {
   show(jobs: readonly Listing[]): void {
     const unfinished = jobs.filter(({ ended }) => ended === undefined);
     this.#jobs = [...unfinished, ...jobs.filter(({ ended }) => ended !== undefined)];
-    this.#paces = new Map(unfinished.map(({ id, done }) => [id, (this.#paces.get(id) ?? new Pace()).note(done)]));
+    this.#paces = new Map(
+      unfinished.map(({ id, done }) => [id, (this.#paces.get(id) ?? new Pace()).note(done)]),
+    );
     this.#refresh();
   }
 

@@ -12,8 +12,9 @@ import { message, sentence, speed } from "./words.js";
 const SETTLE_MS = 1500;
 
 const IDLE: Partial<Record<IdleCause, string>> = {
-  battery: "Resting on battery",
-  hours: "Resting outside your hours",
+  "no-work": "Ready",
+  battery: "Resting",
+  hours: "Resting",
 };
 
 /** Puts the view in `parent`. Nothing is computed until the visitor presses Start. */
@@ -71,7 +72,8 @@ class Lending {
     try {
       const volunteer = await contribute(this.#link, { ...settings, name, signal });
       this.#volunteer = volunteer;
-      volunteer.on("accepted", ({ items }) => this.#tally.add(items));
+      volunteer.on("computed", ({ items }) => this.#tally.computed(items));
+      volunteer.on("accepted", ({ items }) => this.#tally.accepted(items));
       volunteer.on("idle", ({ cause }) => (this.#cause = cause));
       volunteer.on("device-failed", (fault) => {
         this.#faults.set(fault.name, fault.reason);
@@ -110,22 +112,28 @@ class Lending {
     const [isRunning, toggle, stop] = [this.#run !== undefined, element("toggle"), element("stop")];
     if (!isRunning && document.activeElement === stop) toggle.focus();
     write(toggle, isRunning ? (this.#isPaused ? "Resume" : "Pause") : "Start");
+    toggle.classList.toggle("primary", !isRunning || this.#isPaused);
     stop.hidden = !isRunning;
     element("name", HTMLInputElement).disabled = isRunning;
     keepScreenOn(isRunning && !this.#isPaused && choices().keepsScreenOn);
   }
 
-  #show(state: { activity: Activity | "error"; job?: string | undefined; reason?: string | undefined }): void {
+  #show(state: {
+    activity: Activity | "error";
+    job?: string | undefined;
+    reason?: string | undefined;
+  }): void {
     const { activity, job, reason } = state;
-    const [headline, detail] = {
+    const words: Record<typeof activity, [headline: string, detail: string]> = {
       connecting: ["Getting ready", "Testing this device, and connecting."],
       working: ["Working", `On ${job}`],
-      idle: [(this.#cause && IDLE[this.#cause]) ?? "Waiting for work", sentence(reason ?? "")],
+      idle: [(this.#cause && IDLE[this.#cause]) ?? "Idle", sentence(reason ?? "")],
       paused: ["Paused", "Nothing runs until you press Resume."],
       reconnecting: ["Reconnecting", sentence(reason ?? "")],
       stopped: ["Stopped", "Thank you for pitching in."],
       error: ["Cannot work", sentence(reason ?? "")],
-    }[activity] as [string, string];
+    };
+    const [headline, detail] = words[activity];
     const [status, line] = [element("status"), element("reason")];
     if (status.textContent === headline && line.textContent === detail) return;
     write(status, headline, activity);
@@ -151,7 +159,9 @@ class Lending {
       ...unused.map(({ name, reason }) => [`${name} not used`, sentence(reason)]),
     ];
     if (this.#listed === (this.#listed = JSON.stringify(lines))) return;
-    const items = lines.map(([name = "", note = ""]) => make("li", "", make("b", "", name), " ", make("span", "fine", note)));
+    const items = lines.map(([name = "", note = ""]) =>
+      make("li", "", make("b", "", name), " ", make("span", "fine", note)),
+    );
     element("devices").replaceChildren(...items);
   }
 }

@@ -24,7 +24,9 @@ export function remember(name: string, text: string): void {
 }
 
 /** Gives each field the value that it was left with, and remembers its changes. */
-export function keep(...fields: (HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement)[]): void {
+export function keep(
+  ...fields: (HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement)[]
+): void {
   for (const field of fields) {
     const box = field instanceof HTMLInputElement && field.type === "checkbox" ? field : undefined;
     const kept = recall(field.id);

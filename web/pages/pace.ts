@@ -11,7 +11,9 @@ export class Pace {
   note(done: number): this {
     const at = performance.now();
     // Time spent waiting to begin says nothing of the pace, and a job may start afresh.
-    this.#samples = this.#samples.filter((old) => old.at > at - WINDOW_MS && old.done > 0 && old.done <= done);
+    this.#samples = this.#samples.filter(
+      (old) => old.at > at - WINDOW_MS && old.done > 0 && old.done <= done,
+    );
     this.#samples.push({ at, done });
     return this;
   }

@@ -14,6 +14,8 @@ export class Picture {
   constructor(name: string, width: number, height: number) {
     const canvas = Object.assign(make("canvas", width < 256 ? "small" : ""), { width, height });
     Object.assign(canvas, { role: "img", ariaLabel: `The output ${name}` });
+    // However tall it is, it fits the screen.
+    canvas.style.maxWidth = `${(70 * width) / height}vh`;
     this.element = make("figure", "", canvas, this.#caption);
     this.#context = canvas.getContext("2d")!;
     this.#pixels = new Uint32Array(width * height);

@@ -27,7 +27,10 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
 `;
 
 function parseGrid(text: string): number[] | undefined {
-  const axes = text.split(/[\s,x×]+/).filter(Boolean).map(Number);
+  const axes = text
+    .split(/[\s,x×]+/)
+    .filter(Boolean)
+    .map(Number);
   if (axes.length > 3 || !axes.every((axis) => Number.isInteger(axis) && axis > 0)) {
     throw new Error("the grid takes one to three whole numbers, such as 800, 600");
   }
@@ -49,24 +52,35 @@ function parseValues(text: string): Record<string, Value> {
 
 /** Makes the playground's form run jobs. */
 export function setUpPlayground(connection: Promise<Pool>): void {
-  const [kernel, values] = [element("kernel", HTMLTextAreaElement), element("values", HTMLTextAreaElement)];
+  const [kernel, values] = [
+    element("kernel", HTMLTextAreaElement),
+    element("values", HTMLTextAreaElement),
+  ];
   const [form, grid] = [element("experiment", HTMLFormElement), element("grid", HTMLInputElement)];
   const [lines, mistake, run] = [element("lines"), element("mistake"), element("run")];
   const view = new JobView(element("outcome"), "The result appears here.");
 
   function numberLines(wrong?: number): void {
     const numbers = kernel.value.split("\n").map((_, index) => index + 1);
-    lines.replaceChildren(...numbers.map((line) => make("div", line === wrong ? "wrong" : "", String(line))));
+    lines.replaceChildren(
+      ...numbers.map((line) => make("div", line === wrong ? "wrong" : "", String(line))),
+    );
     lines.scrollTop = kernel.scrollTop;
     kernel.ariaInvalid = String(wrong !== undefined);
   }
 
   function showMistake(error: unknown): void {
-    if (!(error instanceof KernelError) || error.line === undefined) return write(mistake, sentence(error));
+    if (!(error instanceof KernelError) || error.line === undefined)
+      return write(mistake, sentence(error));
     const { line, column = 1, reason } = error;
     const all = kernel.value.split("\n");
     // A column counts characters, and the caret counts UTF-16 units.
-    const before = [...all.slice(0, line - 1), Array.from(all[line - 1] ?? "").slice(0, column - 1).join("")];
+    const before = [
+      ...all.slice(0, line - 1),
+      Array.from(all[line - 1] ?? "")
+        .slice(0, column - 1)
+        .join(""),
+    ];
     const caret = before.join("\n").length;
     write(mistake, `Line ${line}: ${reason}`);
     kernel.focus();
@@ -86,11 +100,19 @@ export function setUpPlayground(connection: Promise<Pool>): void {
     view.show(pool, id, "Result");
     element("outcome").scrollIntoView({ block: "nearest" });
     // Nobody is waiting for it any more. If it has ended, there is nothing to cancel.
-    if (previous && previous !== id) pool.job(previous).cancel().catch(() => undefined);
+    if (previous && previous !== id)
+      pool
+        .job(previous)
+        .cancel()
+        .catch(() => undefined);
   }
 
   function fillIn(): void {
-    [kernel.value, grid.value, values.value] = [EXAMPLE, "800, 600", "size = [800, 600]\nc = [-0.8, 0.156]"];
+    [kernel.value, grid.value, values.value] = [
+      EXAMPLE,
+      "800, 600",
+      "size = [800, 600]\nc = [-0.8, 0.156]",
+    ];
     write(mistake, "");
   }
 
@@ -112,6 +134,8 @@ export function setUpPlayground(connection: Promise<Pool>): void {
     run.ariaDisabled = "true";
     write(mistake, "");
     numberLines();
-    void submit().catch(showMistake).finally(() => (run.ariaDisabled = "false"));
+    void submit()
+      .catch(showMistake)
+      .finally(() => (run.ariaDisabled = "false"));
   });
 }

@@ -58,7 +58,9 @@ function describe(): void {
 /** Fills in the fields as they were left, and calls `changed` whenever one is. */
 export function setUpSettings(changed: () => void): void {
   const [memory, most] = [select("memory"), memoryBytes()];
-  memory.append(...[most, most / 2, most / 4].map((bytes) => new Option(size(bytes), String(bytes))));
+  memory.append(
+    ...[most, most / 2, most / 4].map((bytes) => new Option(size(bytes), String(bytes))),
+  );
   input("cores").defaultValue = input("cores").max = String(allCores());
   input("screen").parentElement!.hidden = !canKeepScreenOn;
   // A phone stops working when its screen goes off, and a desktop does not.

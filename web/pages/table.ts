@@ -48,17 +48,22 @@ export function table<Entry>(
 
   function rowFor(entry: Entry): Row<Entry> {
     const row = layout.row(entry);
-    for (const [index, [, classes]] of columns.entries()) row.element.cells[index]!.className = classes;
+    for (const [index, [, classes]] of columns.entries())
+      row.element.cells[index]!.className = classes;
     return row;
   }
 
   function turnTo(wanted: number): void {
     const sought = filter.value.trim().toLowerCase();
-    const found = entries.filter((it) => !sought || layout.words(it).toLowerCase().includes(sought));
+    const found = entries.filter(
+      (it) => !sought || layout.words(it).toLowerCase().includes(sought),
+    );
     const last = Math.max(Math.ceil(found.length / pageRows) - 1, 0);
     page = Math.max(Math.min(wanted, last), 0);
     const first = page * pageRows;
-    const shown = new Map(found.slice(first, first + pageRows).map((it, at) => [layout.key(it, at), it]));
+    const shown = new Map(
+      found.slice(first, first + pageRows).map((it, at) => [layout.key(it, at), it]),
+    );
 
     for (const [key, row] of rows) if (!shown.has(key)) row.element.remove();
     rows = new Map(

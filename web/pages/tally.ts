@@ -19,7 +19,8 @@ export class Tally {
   #unsaved = 0;
 
   constructor() {
-    if (this.#total > 0) write(element("so-far"), `You have computed ${several(this.#total, "item")} here so far.`);
+    if (this.#total > 0)
+      write(element("so-far"), `You have computed ${several(this.#total, "item")} here so far.`);
     addEventListener("pagehide", () => this.#save());
     document.addEventListener("visibilitychange", () => this.#tick());
   }
@@ -33,8 +34,13 @@ export class Tally {
     this.#tick();
   }
 
-  add(items: number): void {
+  /** The chart shows the work as it is done, which may be long before a task ends. */
+  computed(items: number): void {
     this.#seconds.set(now(), (this.#seconds.get(now()) ?? 0) + items);
+  }
+
+  /** The counts are of what the broker has taken. */
+  accepted(items: number): void {
     this.#visit += items;
     this.#total += items;
     this.#unsaved += items;
@@ -50,7 +56,8 @@ export class Tally {
 
   /** Adds to what is stored, since other tabs do too. */
   #save(): void {
-    if (this.#unsaved > 0) remember("items", String((Number(recall("items")) || 0) + this.#unsaved));
+    if (this.#unsaved > 0)
+      remember("items", String((Number(recall("items")) || 0) + this.#unsaved));
     this.#unsaved = 0;
   }
 
@@ -60,7 +67,10 @@ export class Tally {
     const first = Math.max(this.#began ?? end, end - 60 * MINUTES);
     for (const second of this.#seconds.keys()) if (second < first) this.#seconds.delete(second);
     if (document.hidden) return;
-    const history = Array.from({ length: end - first }, (_, at) => this.#seconds.get(first + at) ?? 0);
+    const history = Array.from(
+      { length: end - first },
+      (_, at) => this.#seconds.get(first + at) ?? 0,
+    );
     write(element("rate"), roughly(this.#draw(history)));
     this.#showCounts();
   }

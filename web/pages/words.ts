@@ -10,7 +10,7 @@ export function count(value: number): string {
 
 /** A measured number, to three digits. */
 export function roughly(value: number): string {
-  return COMPACT.format(value < 100 ? Math.round(value * 10) / 10 : value);
+  return COMPACT.format(Math.round(value * 100) / 100);
 }
 
 /** A count of things, such as `1 core` or `2 cores`. */

@@ -3,13 +3,12 @@
 import { make, write } from "./dom.js";
 import type { Member } from "./package/index.js";
 import { table, type Row } from "./table.js";
-import { capital, count, duration, several, size, speed } from "./words.js";
+import { capital, count, duration, size, speed } from "./words.js";
 
 function traits({ profile }: Member): string {
-  const { kind, vendor, backend, cores, memoryBytes, features } = profile;
+  const { kind, backend, memoryBytes, features } = profile;
   const extras = Object.entries(features).flatMap(([name, has]) => (has ? name : []));
-  const processor = kind === "cpu" ? several(cores, "core") : kind.toUpperCase();
-  return [processor, vendor, backend, size(memoryBytes), ...extras].filter(Boolean).join(" · ");
+  return [kind.toUpperCase(), backend, size(memoryBytes), ...extras].join(" · ");
 }
 
 function row(member: Member): Row<Member> {
@@ -43,7 +42,7 @@ export function deviceTable(parent: HTMLElement): (devices: readonly Member[]) =
     title: "Devices",
     columns: [
       ["Worker", ""],
-      ["Device", "device"],
+      ["Device", "device below"],
       ["Speed", "number optional"],
       ["Doing", "doing"],
       ["Items", "number optional"],
