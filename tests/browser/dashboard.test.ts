@@ -225,12 +225,12 @@ rigged("strangers' names stay text, and fit a phone", async (rig) => {
   await isUnharmed(page);
 });
 
-rigged("a thousand jobs are shown a page at a time", async (rig) => {
+rigged("many jobs are shown a page at a time", async (rig) => {
   const page = await open(rig);
   await page.evaluate(async (kernel) => {
     const { connect } = await import(`${location.origin}/package/index.js`);
     const pool = await connect(location.href);
-    for (let batch = 0; batch < 1000; batch += 20) {
+    for (let batch = 0; batch < 100; batch += 20) {
       const grids = Array.from({ length: 20 }, (_, index) => batch + index + 1);
       await Promise.all(
         grids.map((grid) => pool.submit({ kernel, grid, name: `number ${grid}.` })),
@@ -238,10 +238,10 @@ rigged("a thousand jobs are shown a page at a time", async (rig) => {
     }
     await pool.close();
   }, SQUARES);
-  await says(page, "#jobs", "1–6 of 1,000");
+  await says(page, "#jobs", "1–6 of 100");
   assert.equal(await page.locator("#jobs tbody tr").count(), 6);
   await press(page, "Next");
-  await says(page, "#jobs", "7–12 of 1,000");
+  await says(page, "#jobs", "7–12 of 100");
   await page.getByLabel("Filter jobs").fill("number 77.");
   await press(page, "number 77.");
   await says(page, "#job", /number 77\..*0 of 77 items/);

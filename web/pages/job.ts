@@ -92,7 +92,7 @@ class Sheet {
     const job = this.#job;
     job.on("progress", () => this.#show(job.progress, job.notices));
     job.on("notice", () => this.#show(job.progress, job.notices));
-    const description = await persist(() => job.describe());
+    const description = await persist(() => this.#pool.job(this.id).describe());
     if (this.#isClosed) return;
     this.#preview = preview(this.#pool, this.id, description);
     this.#outputs.append(this.#preview?.element ?? "", ...this.#downloads(description));
