@@ -94,7 +94,7 @@ rigged("an output is previewed and downloaded, and a failure is given", async (r
   await assert.rejects(
     rig.run(wrong, ["--grid", "10", "--out", `squares=${theirs}`], "wrong.wgsl"),
   );
-  await says(page, "#job", /wrong\.wgsl.*Failed.*line 4/);
+  await says(page, "#job", /wrong\.wgsl.*Failed.*wrong\.wgsl:4/);
   await press(page, "squares.wgsl");
   await says(page, "#job", /squares\.wgsl.*Done.*Computed by Browser tab/);
 });
@@ -182,6 +182,14 @@ rigged(
     await kernel.press("Control+Enter");
     await says(page, "#outcome pre", /^squares = 0, 10, 20, 30, 40$/);
     assert.equal(await page.locator("#lines .wrong").count(), 0);
+
+    await kernel.fill(`override scale: u32;${source.replace("[id.x]", "[id.x + 1]")}`);
+    await kernel.press("Control+Enter");
+    await says(page, "#outcome", /Failed.*shapes/);
+    await says(page, "#lines .wrong", "4");
+    await page.getByLabel("Shapes").fill("squares = 6");
+    await kernel.press("Control+Enter");
+    await says(page, "#outcome pre", /^squares = 0, 0, 10, 20, 30, 40$/);
     await page.reload();
     assert.match(await kernel.inputValue(), /^override scale/);
   },

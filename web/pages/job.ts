@@ -5,7 +5,7 @@ import { Pace } from "./pace.js";
 import type { Description, Format, Job, Pool, Progress } from "./package/index.js";
 import { persist } from "./persist.js";
 import { preview, type Preview } from "./preview.js";
-import { capital, count, sentence, several } from "./words.js";
+import { capital, count, message, several } from "./words.js";
 
 const REASONS_SHOWN = 5;
 const FORMATS: Format[] = ["png", "npy", "json", "bin"];
@@ -31,9 +31,10 @@ export class JobView {
     return this.#sheet?.id;
   }
 
-  show(pool: Pool, id: string, name: string): void {
+  /** `failed` hears of any error that is shown. */
+  show(pool: Pool, id: string, name: string, failed?: (message: string) => void): void {
     this.#sheet?.close();
-    this.#sheet = new Sheet(pool, id);
+    this.#sheet = new Sheet(pool, id, failed);
     this.#parent.replaceChildren(...this.#sheet.open(name));
   }
 }
@@ -41,6 +42,7 @@ export class JobView {
 class Sheet {
   readonly id: string;
   readonly #pool: Pool;
+  readonly #failed: ((message: string) => void) | undefined;
   readonly #pace = new Pace();
   readonly #state = make("b", "lamp");
   readonly #summary = make("span", "fine");
@@ -55,7 +57,8 @@ class Sheet {
   #preview: Preview | undefined;
   #isClosed = false;
 
-  constructor(pool: Pool, id: string) {
+  constructor(pool: Pool, id: string, failed: ((message: string) => void) | undefined) {
+    this.#failed = failed;
     this.#pool = pool;
     this.id = id;
     this.#job = pool.job(id, { outputs: [] });
@@ -85,7 +88,8 @@ class Sheet {
   }
 
   #fail(error: unknown): void {
-    write(this.#fault, sentence(error));
+    write(this.#fault, message(error));
+    this.#failed?.(message(error));
   }
 
   async #follow(): Promise<void> {

@@ -1,10 +1,11 @@
 // The playground: a kernel, its grid and its values, run on the pool as a job like any other.
 
-import { element, make, write } from "./dom.js";
+import { element, write } from "./dom.js";
+import { Editor } from "./editor.js";
 import { JobView } from "./job.js";
 import { keep } from "./memory.js";
-import { KernelError, type KernelRequest, type Pool, type Value } from "./package/index.js";
-import { sentence } from "./words.js";
+import { KernelError, type KernelRequest, type Pool } from "./package/index.js";
+import { message } from "./words.js";
 
 const NAME = "playground.wgsl";
 
@@ -37,14 +38,15 @@ function parseGrid(text: string): number[] | undefined {
   return axes.length > 0 ? axes : undefined;
 }
 
-function parseValues(text: string): Record<string, Value> {
+/** Lines of `NAME = JSON`. It is for the pool to say whether each value suits its name. */
+function parseLines<Parsed>(text: string): Record<string, Parsed> {
   const lines = text.split("\n").filter((line) => line.trim());
-  const pairs = lines.map((line): [string, Value] => {
+  const pairs = lines.map((line): [string, Parsed] => {
     const [, name = "", json = ""] = /^([^=]*)=(.*)/.exec(line) ?? [];
     try {
       return [name.trim(), JSON.parse(json)];
     } catch {
-      throw new Error(`the value \`${line.trim()}\` is not NAME = JSON, such as c = [0.3, 0.5]`);
+      throw new Error(`\`${line.trim()}\` is not NAME = JSON, such as size = [800, 600]`);
     }
   });
   return Object.fromEntries(pairs);
@@ -52,78 +54,60 @@ function parseValues(text: string): Record<string, Value> {
 
 /** Makes the playground's form run jobs. */
 export function setUpPlayground(connection: Promise<Pool>): void {
-  const [kernel, values] = [
-    element("kernel", HTMLTextAreaElement),
-    element("values", HTMLTextAreaElement),
-  ];
-  const [form, grid] = [element("experiment", HTMLFormElement), element("grid", HTMLInputElement)];
-  const [lines, mistake, run] = [element("lines"), element("mistake"), element("run")];
+  const editor = new Editor();
+  const kernel = editor.field;
+  const grid = element("grid", HTMLInputElement);
+  const values = element("values", HTMLTextAreaElement);
+  const shapes = element("shapes", HTMLTextAreaElement);
+  const fields = [kernel, grid, values, shapes];
+  const form = element("experiment", HTMLFormElement);
+  const [mistake, run] = [element("mistake"), element("run")];
   const view = new JobView(element("outcome"), "The result appears here.");
 
-  function numberLines(wrong?: number): void {
-    const numbers = kernel.value.split("\n").map((_, index) => index + 1);
-    lines.replaceChildren(
-      ...numbers.map((line) => make("div", line === wrong ? "wrong" : "", String(line))),
-    );
-    lines.scrollTop = kernel.scrollTop;
-    kernel.ariaInvalid = String(wrong !== undefined);
-  }
-
   function showMistake(error: unknown): void {
-    if (!(error instanceof KernelError) || error.line === undefined)
-      return write(mistake, sentence(error));
-    const { line, column = 1, reason } = error;
-    const all = kernel.value.split("\n");
-    // A column counts characters, and the caret counts UTF-16 units.
-    const before = [
-      ...all.slice(0, line - 1),
-      Array.from(all[line - 1] ?? "")
-        .slice(0, column - 1)
-        .join(""),
-    ];
-    const caret = before.join("\n").length;
-    write(mistake, `Line ${line}: ${reason}`);
-    kernel.focus();
-    kernel.setSelectionRange(caret, caret);
-    kernel.scrollTop = (line - 1) * lines.firstElementChild!.clientHeight - kernel.clientHeight / 2;
-    numberLines(line);
+    if (error instanceof KernelError && error.line !== undefined) {
+      write(mistake, `Line ${error.line}: ${error.reason}`);
+      editor.point(error.line, error.column);
+    } else {
+      write(mistake, message(error));
+    }
   }
 
   async function submit(): Promise<void> {
+    const source = kernel.value;
     const request: KernelRequest = {
-      kernel: { name: NAME, source: kernel.value },
+      kernel: { name: NAME, source },
       grid: parseGrid(grid.value),
-      set: parseValues(values.value),
+      set: parseLines(values.value),
+      shapes: parseLines(shapes.value),
     };
     const pool = await connection;
-    const [previous, id] = [view.id, await pool.submit(request)];
-    view.show(pool, id, "Result");
+    const id = await pool.submit(request);
+    const previous = view.id && pool.job(view.id);
+    view.show(pool, id, "Result", (failure) => {
+      // What goes wrong while a kernel runs has its place only in the message.
+      const line = /playground\.wgsl:(\d+)/.exec(failure)?.[1];
+      if (line && kernel.value === source) editor.mark(Number(line));
+    });
     element("outcome").scrollIntoView({ block: "nearest" });
     // Nobody is waiting for it any more. If it has ended, there is nothing to cancel.
-    if (previous && previous !== id)
-      pool
-        .job(previous)
-        .cancel()
-        .catch(() => undefined);
+    if (previous) previous.cancel().catch(() => undefined);
   }
 
   function fillIn(): void {
-    [kernel.value, grid.value, values.value] = [
-      EXAMPLE,
-      "800, 600",
-      "size = [800, 600]\nc = [-0.8, 0.156]",
-    ];
+    kernel.value = EXAMPLE;
+    grid.value = "800, 600";
+    values.value = "size = [800, 600]\nc = [-0.8, 0.156]";
+    shapes.value = "";
     write(mistake, "");
   }
 
   fillIn();
-  keep(kernel, grid, values);
-  numberLines();
-  kernel.addEventListener("input", () => numberLines());
-  kernel.addEventListener("scroll", () => (lines.scrollTop = kernel.scrollTop));
+  keep(...fields);
+  editor.mark(undefined);
   element("example").addEventListener("click", () => {
     fillIn();
-    for (const field of [kernel, grid, values]) field.dispatchEvent(new Event("input"));
+    for (const field of fields) field.dispatchEvent(new Event("input"));
   });
   form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
     if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
@@ -133,7 +117,7 @@ export function setUpPlayground(connection: Promise<Pool>): void {
     if (run.ariaDisabled === "true") return;
     run.ariaDisabled = "true";
     write(mistake, "");
-    numberLines();
+    editor.mark(undefined);
     void submit()
       .catch(showMistake)
       .finally(() => (run.ariaDisabled = "false"));
