@@ -204,7 +204,7 @@ fn ctrl_c_hands_back_a_kernel_that_would_never_end() {
         signal(worker.id(), how);
         let ended = worker.finish();
         await_gone(&engines);
-        let logs = ended.stderr.lines().map(|line| line.parse::<Value>().unwrap());
+        let logs: Vec<Value> = ended.stderr.lines().map(|line| line.parse().unwrap()).collect();
         let last = logs.last().unwrap();
         assert_eq!((ended.status, last["message"].as_str()), (Some(130), Some("stopped")));
     }

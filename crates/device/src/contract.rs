@@ -90,6 +90,9 @@ pub struct Submission<'a, D: Device + ?Sized> {
     pub job: u64,
     /// The cores that the budget allows it.
     pub cores: usize,
+    /// The steps in which each core should take its strands, so that little is left running if the
+    /// device is dropped. With more than one, work may go on only while its fence is polled.
+    pub slices: usize,
     /// The regions that no kernel writes, and that the job's later submissions will bind again.
     pub shared: Vec<Region<'a, D>>,
     /// Regions to fill with these bytes.

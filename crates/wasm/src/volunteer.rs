@@ -70,7 +70,7 @@ fn read_manners(value: JsValue) -> Result<(Manners, Hardware), JsError> {
 
 /// Begins to lend this machine's devices to the broker at `link`.
 #[wasm_bindgen]
-#[expect(unreachable_pub, private_interfaces, reason = "wasm-bindgen exports only what is `pub`")]
+#[expect(unreachable_pub, reason = "wasm-bindgen exports only what is `pub`")]
 pub fn contribute(
     link: String,
     #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,

@@ -23,9 +23,10 @@ use pitchin_core::{
 use pitchin_device::{
     Batch, Device, DeviceError, Finished, Job, ProgramJob, RunError, Runner, Runs, cpu::Stop,
 };
+use pitchin_net::Instant;
 use serde::{Deserialize, Serialize};
 
-use crate::answer;
+use crate::{answer, slicer::Slicer};
 
 /// What a worker tells an engine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,8 +90,10 @@ pub async fn run<D: Device>(
         runner.self_test().await.map_err(|error| error.to_string())?;
         report(Report::Ready(runner.profile().clone()));
         let (jobs, open, queued, batches, programs, stops) = Default::default();
-        let report = &mut report;
-        let engine = Engine { runner, jobs, open, queued, batches, programs, stops, report };
+        let (slicer, report) =
+            (Slicer::new(runner.profile().ops_per_second, Instant::now()), &mut report);
+        let engine =
+            Engine { runner, slicer, jobs, open, queued, batches, programs, stops, report };
         engine.obey(commands.fuse()).await.map_err(|error| error.to_string())
     }
     .await;
@@ -113,6 +116,7 @@ type Results = Result<Vec<TaskResult>, RunError>;
 
 struct Engine<'a, D: Device> {
     runner: Runner<D>,
+    slicer: Slicer,
     jobs: HashMap<PlanId, Result<Loaded<D>, RunError>>,
     open: HashMap<LeaseId, (Lease, Open<D>)>,
     /// Leases that wait for those on the device to give back memory.
@@ -132,6 +136,7 @@ impl<D: Device> Engine<'_, D> {
         loop {
             futures::select_biased! {
                 (lease, finished) = self.batches.select_next_some() => {
+                    self.slicer.ended(&lease, Instant::now());
                     let results = self.runner.finish(finished).await;
                     self.conclude(&lease, results)?;
                 }
@@ -166,7 +171,8 @@ impl<D: Device> Engine<'_, D> {
                 let tasks: Vec<_> = lease.tasks().collect();
                 let open = match &self.jobs[&lease.plan] {
                     Ok(Loaded::Kernels(job)) => {
-                        Open::Kernels(job.clone(), self.runner.batch(job, &tasks))
+                        let slices = self.slicer.slices(&lease, job.plan());
+                        Open::Kernels(job.clone(), self.runner.sliced_batch(job, &tasks, slices))
                     }
                     Ok(Loaded::Program(job)) => Open::Program(job.clone(), Runs::new(tasks)),
                     Err(error) => Open::Failed(error.clone()),
@@ -230,6 +236,9 @@ impl<D: Device> Engine<'_, D> {
             Open::Failed(error) => return Err((error.clone(), Open::Failed(error))),
             Open::Kernels(job, batch) => match self.runner.start(&job, batch).await {
                 Ok(running) => {
+                    if self.batches.is_empty() {
+                        self.slicer.began(Instant::now());
+                    }
                     self.batches.push_back(running.map(|done| (lease, done)).boxed_local())
                 }
                 Err((error, batch)) => return Err((error, Open::Kernels(job, batch))),

@@ -9,6 +9,7 @@ mod cache;
 mod drive;
 pub mod engine;
 mod manners;
+mod slicer;
 mod state;
 mod supervisor;
 

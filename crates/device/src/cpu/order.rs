@@ -118,7 +118,7 @@ pub(super) fn cut(work: &Submission<'_, Cpu>) -> Result<Cut, DeviceError> {
     }
 
     let strands = work.dispatches.last().map_or(0, |last| last.strand) + 1;
-    let per_order = strands.div_ceil(work.cores * PIECES_PER_CORE);
+    let per_order = strands.div_ceil(work.cores * PIECES_PER_CORE.max(work.slices));
     let group = |position: &usize| work.dispatches[*position].strand / per_order;
     let sequences = work.sequence.chunk_by(|one, next| group(one) == group(next));
     let orders = sequences.map(|sequence| ground.order(sequence, &mut gather.places));

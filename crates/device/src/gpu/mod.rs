@@ -2,9 +2,8 @@
 
 mod adapter;
 mod platform;
+mod queue;
 mod submit;
-
-use std::sync::{Arc, OnceLock};
 
 use futures::future::LocalBoxFuture;
 use pitchin_core::Profile;
@@ -14,16 +13,14 @@ use pitchin_kernel::{
 };
 
 pub use self::adapter::{Adapter, Origin};
+use self::queue::Queue;
 use crate::{Device, DeviceError, Fence, NotSubmitted, Submission};
 
 /// An open GPU.
 pub struct Gpu {
     device: wgpu::Device,
-    queue: wgpu::Queue,
+    queue: Queue,
     profile: Profile,
-    poller: platform::Poller,
-    /// Why the device is lost, once it is. An error that no scope caught counts as a loss.
-    lost: Arc<OnceLock<String>>,
 }
 
 /// A compiled kernel.
@@ -50,12 +47,7 @@ impl Drop for Gpu {
 
 impl Gpu {
     fn new(device: wgpu::Device, queue: wgpu::Queue, profile: Profile) -> Self {
-        let lost = Arc::new(OnceLock::new());
-        let (on_loss, on_error) = (lost.clone(), lost.clone());
-        device.set_device_lost_callback(move |_, message| drop(on_loss.set(message)));
-        device.on_uncaptured_error(Arc::new(move |error| drop(on_error.set(error.to_string()))));
-        let poller = platform::Poller::new(&device);
-        Self { device, queue, profile, poller, lost }
+        Self { queue: Queue::new(&device, queue), device, profile }
     }
 
     /// Calls wgpu, and returns with its value the verdict on those calls, which comes later.
@@ -68,7 +60,7 @@ impl Gpu {
             [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
         let value = calls();
         let errors = futures::future::join3(inner.pop(), middle.pop(), outer.pop());
-        let lost = self.lost.clone();
+        let lost = self.queue.lost.clone();
         let verdict = async move {
             let (memory, internal, validation) = errors.await;
             match (lost.get(), memory, internal.or(validation)) {
@@ -149,13 +141,13 @@ impl Device for Gpu {
     }
 
     fn submit(&mut self, work: &Submission<'_, Self>) -> Result<Fence, NotSubmitted> {
-        match self.lost.get() {
+        match self.queue.lost.get() {
             Some(reason) => Err(NotSubmitted(DeviceError::Lost(reason.clone()))),
             None => Ok(self.enqueue(work)),
         }
     }
 
     async fn drain(&mut self) -> Result<(), DeviceError> {
-        self.idle(self.queue.submit([])).await
+        self.queue.submit([]).await
     }
 }

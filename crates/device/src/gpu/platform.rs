@@ -18,6 +18,7 @@ mod imp {
     type Wait = (Option<wgpu::SubmissionIndex>, oneshot::Sender<Result<(), String>>);
 
     /// A thread that blocks on the device, which is the only way to hear from it promptly.
+    #[derive(Clone)]
     pub(in crate::gpu) struct Poller(mpsc::Sender<Wait>);
 
     impl Poller {
@@ -60,6 +61,7 @@ mod imp {
     }
 
     /// The browser's event loop does the polling.
+    #[derive(Clone)]
     pub(in crate::gpu) struct Poller;
 
     impl Poller {

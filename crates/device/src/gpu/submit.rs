@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use bytes::Bytes;
-use futures::{FutureExt, channel::oneshot};
+use futures::{FutureExt, channel::oneshot, future::Either};
 
 use super::{Buffer, Gpu};
 use crate::{Completion, DeviceError, Dispatch, Fence, Region, Submission};
@@ -13,34 +13,63 @@ const DISPATCHES_AT_ONCE: usize = 256;
 
 impl Gpu {
     pub(super) fn enqueue(&self, work: &Submission<'_, Self>) -> Fence {
-        let ((reads, idle), verdict) = self.scoped(|| {
+        let ((reads, commands), verdict) = self.scoped(|| {
             for (region, bytes) in &work.writes {
-                self.queue.write_buffer(&region.buffer.0, region.bytes.start, bytes);
+                self.queue.raw.write_buffer(&region.buffer.0, region.bytes.start, bytes);
             }
             let mut encoder = self.device.create_command_encoder(&Default::default());
             for region in &work.clears {
                 encoder.clear_buffer(&region.buffer.0, region.bytes.start, Some(region.len()));
             }
             let groups: Vec<_> = work.dispatches.iter().map(|it| self.bind_group(it)).collect();
-            for (number, positions) in work.sequence.chunks(DISPATCHES_AT_ONCE).enumerate() {
-                if number > 0 {
-                    let next = self.device.create_command_encoder(&Default::default());
-                    self.queue.submit([std::mem::replace(&mut encoder, next).finish()]);
-                }
-                let mut pass = encoder.begin_compute_pass(&Default::default());
-                for &position in positions {
-                    let Dispatch { program, workgroups: [x, y, z], .. } = work.dispatches[position];
-                    pass.set_pipeline(&program.pipeline);
-                    pass.set_bind_group(0, &groups[position], &[]);
-                    pass.dispatch_workgroups(x, y, z);
+            let strands = work.dispatches.last().map_or(0, |last| last.strand) + 1;
+            let slice_of = |at: usize| work.dispatches[at].strand * work.slices / strands;
+            let slices = work.sequence.chunk_by(|&one, &next| slice_of(one) == slice_of(next));
+            let slices: Vec<_> = slices.collect();
+            // A single slice is submitted as it is encoded, and several are held back.
+            let mut held = Vec::from_iter(slices.iter().map(|_| Vec::new()));
+            let (is_sliced, mut current) = (slices.len() > 1, None);
+            for (slice, positions) in slices.into_iter().enumerate() {
+                for positions in positions.chunks(DISPATCHES_AT_ONCE) {
+                    if let Some(slice) = current.replace(slice) {
+                        let next = self.device.create_command_encoder(&Default::default());
+                        let commands = std::mem::replace(&mut encoder, next).finish();
+                        match is_sliced {
+                            true => held[slice].push(commands),
+                            false => _ = self.queue.raw.submit([commands]),
+                        }
+                    }
+                    let mut pass = encoder.begin_compute_pass(&Default::default());
+                    for &position in positions {
+                        let Dispatch { program, workgroups: [x, y, z], .. } =
+                            work.dispatches[position];
+                        pass.set_pipeline(&program.pipeline);
+                        pass.set_bind_group(0, &groups[position], &[]);
+                        pass.dispatch_workgroups(x, y, z);
+                    }
                 }
             }
             let reads = work.reads.iter().map(|region| self.read(&mut encoder, region));
             let reads: Vec<_> = reads.collect();
-            (reads, self.idle(self.queue.submit([encoder.finish()])))
+            match held.last_mut().filter(|_| is_sliced) {
+                Some(last) => {
+                    last.push(encoder.finish());
+                    (reads, Either::Right(held))
+                }
+                None => (reads, Either::Left(self.queue.submit([encoder.finish()]))),
+            }
         });
+        let queue = self.queue.clone();
         let fence = async move {
-            match (idle.await, verdict.await) {
+            let outcome = match commands {
+                Either::Left(idle) => (idle.await, verdict.await),
+                // Submitting commands that were refused would be an error outside any scope.
+                Either::Right(slices) => match verdict.await {
+                    Ok(()) => (queue.trickle(slices).await, Ok(())),
+                    refused => (queue.submit([]).await, refused),
+                },
+            };
+            match outcome {
                 (Err(error), _) => Completion::Indeterminate(error),
                 (Ok(()), Err(error)) => Completion::Failed(error),
                 (Ok(()), Ok(())) => match futures::future::try_join_all(reads).await {
@@ -50,18 +79,6 @@ impl Gpu {
             }
         };
         fence.boxed_local()
-    }
-
-    /// Resolves once the queue has finished what it holds now, the last of which is `submission`.
-    pub(super) fn idle(
-        &self,
-        submission: Option<wgpu::SubmissionIndex>,
-    ) -> impl Future<Output = Result<(), DeviceError>> + use<> {
-        let (finished, lost) = (self.poller.wait(&self.queue, submission), self.lost.clone());
-        async move {
-            let outcome = finished.await;
-            lost.get().cloned().map_or(outcome, Err).map_err(DeviceError::Lost)
-        }
     }
 
     fn bind_group(

@@ -22,6 +22,7 @@ pub struct Batch {
     pub(super) launches: Vec<Launch>,
     /// The positions of the launches, in the order in which they run and as often as they do.
     pub(super) sequence: Vec<usize>,
+    pub(super) slices: usize,
     /// The uploaded values of an each job's items.
     values: Vec<u8>,
 }
@@ -94,7 +95,7 @@ impl Column {
 impl Batch {
     /// Lays out `tasks`, none of which is larger than the first, in at least `wanted` pieces if
     /// they have that many items.
-    pub(super) fn new(plan: Arc<Plan>, items: &[Items], wanted: usize) -> Self {
+    pub(super) fn new(plan: Arc<Plan>, items: &[Items], wanted: usize, slices: usize) -> Self {
         let piece_size = match plan.is_each() {
             true => 1,
             false => (items[0].end - items[0].start).div_ceil(wanted.div_ceil(items.len()) as u64),
@@ -106,7 +107,7 @@ impl Batch {
             tasks.push(first..pieces.len());
         }
         let (columns, launches, sequence, values) = Default::default();
-        let mut batch = Self { plan, pieces, tasks, columns, launches, sequence, values };
+        let mut batch = Self { plan, pieces, tasks, columns, launches, sequence, slices, values };
         batch.add_buffers();
         batch.add_launches();
         batch

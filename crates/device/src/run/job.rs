@@ -33,12 +33,17 @@ pub struct Job<D: Device> {
 }
 
 impl<D: Device> Job<D> {
+    /// What it runs.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// A submission that does nothing.
     pub(super) fn submission(&self) -> Submission<'_, D> {
         let shared = self.shared.values().map(Allocation::whole).collect();
         let (writes, clears, dispatches, sequence, reads) = Default::default();
         let (job, cores) = (self.serial, self.cores);
-        Submission { job, cores, shared, writes, clears, dispatches, sequence, reads }
+        Submission { job, cores, slices: 1, shared, writes, clears, dispatches, sequence, reads }
     }
 
     /// The submission that runs `batch`. Its columns have these `allocations`, and start as `images`.
@@ -48,7 +53,8 @@ impl<D: Device> Job<D> {
         images: &[Bytes],
         allocations: &'a [Allocation<D>],
     ) -> Submission<'a, D> {
-        let mut work = Submission { sequence: &batch.sequence, ..self.submission() };
+        let mut work =
+            Submission { sequence: &batch.sequence, slices: batch.slices, ..self.submission() };
         let mut columns = BTreeMap::new();
         for (((&holds, column), allocation), image) in
             batch.columns.iter().zip(allocations).zip(images)

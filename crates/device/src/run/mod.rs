@@ -201,11 +201,21 @@ impl<D: Device> Runner<D> {
 
     /// Lays out `tasks`, none of which is larger than the first, to keep the job's cores busy.
     pub fn batch(&self, job: &Job<D>, tasks: &[Items]) -> Batch {
+        self.sliced_batch(job, tasks, 1)
+    }
+
+    /// A [batch](Self::batch) that the device takes in up to this many [slices](Submission::slices).
+    pub fn sliced_batch(&self, job: &Job<D>, tasks: &[Items], slices: usize) -> Batch {
+        // Padding the pieces to one size must not take a buffer past what the device allows.
+        let all = job.plan.task_bytes(&(tasks[0].start..tasks[tasks.len() - 1].end));
+        let most = self.profile.limits.storage_bytes.min(self.profile.memory_bytes / 2);
+        let room = most.saturating_sub(all.saturating_mul(2)) / job.plan.task_bytes(&(0..0)).max(1);
+        let slices = room.clamp(1, slices.max(1) as u64) as usize;
         // Each piece has a copy of its own of every reduce buffer.
         let affordable =
             (self.profile.memory_bytes / 16 / job.plan.task_bytes(&(0..0)).max(1)).max(1);
-        let pieces = if job.cores > 1 { job.cores * PIECES_PER_CORE } else { 1 };
-        Batch::new(job.plan.clone(), tasks, affordable.min(pieces as u64) as usize)
+        let pieces = if job.cores > 1 { job.cores * PIECES_PER_CORE.max(slices) } else { slices };
+        Batch::new(job.plan.clone(), tasks, affordable.min(pieces as u64) as usize, slices)
     }
 
     /// Submits `batch`. On an error nothing was submitted, and the batch comes back.

@@ -83,6 +83,7 @@ impl Device for Faulty {
             },
         );
         let fence = self.0.submit(&Submission {
+            slices: work.slices,
             job: work.job,
             cores: work.cores,
             writes: work.writes.iter().map(|(own, bytes)| (region(own), bytes.clone())).collect(),
