@@ -5,6 +5,8 @@
 //! each asset's path, content type and bytes. The scripts and the module also lie in the folder
 //! `$PITCHIN_BUNDLE`, from which `cargo xtask package` makes the npm package.
 
+mod shrink;
+
 use std::{
     env,
     fmt::Write as _,
@@ -42,7 +44,7 @@ fn main() -> Result<()> {
         false => shared.join("web"),
     };
     let profile = if release { "wasm-release" } else { "wasm-dev" };
-    let module = compile(root, &folder, profile)?;
+    let module = compile(root, &folder, profile, release)?;
     let bundle = folder.join(profile).join("bundle");
     println!("cargo::rustc-env=PITCHIN_BUNDLE={}", bundle.display());
     let bindings = bundle.join("package/wasm");
@@ -89,7 +91,7 @@ fn translate(folder: &Path, prefix: &str, bundle: &Path) -> Result<Vec<(String, 
 }
 
 /// Compiles `crates/wasm` in the target folder `folder`, and returns the module's path.
-fn compile(root: &Path, folder: &Path, profile: &str) -> Result<PathBuf> {
+fn compile(root: &Path, folder: &Path, profile: &str, release: bool) -> Result<PathBuf> {
     let mut rustc = Command::new(env::var("RUSTC")?);
     let libraries = rustc.args(["--print", "target-libdir", "--target", TARGET]).output()?.stdout;
     ensure!(
@@ -105,12 +107,18 @@ fn compile(root: &Path, folder: &Path, profile: &str) -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
+    let (mut flags, mut last) = (vec![format!("-Clink-arg=-zstack-size={STACK_BYTES}")], None);
+    if release {
+        flags.extend(shrink::compiler_flags()?);
+        last = Some(["--", shrink::LINKER_FLAG]);
+    }
     cargo
         .current_dir(root)
-        .args(["build", "--package", "pitchin-wasm", "--target", TARGET, "--profile", profile])
+        .args(["rustc", "--package", "pitchin-wasm", "--target", TARGET, "--profile", profile])
+        .args(last.into_iter().flatten())
         .env("CARGO_TARGET_DIR", folder)
         .env("CARGO_BUILD_BUILD_DIR", folder)
-        .env("CARGO_ENCODED_RUSTFLAGS", format!("-Clink-arg=-zstack-size={STACK_BYTES}"));
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     ensure!(cargo.status()?.success(), "`crates/wasm` did not build for {TARGET}");
 
     // Cargo lists the module's sources in Makefile syntax, but leaves out the manifests.
@@ -132,8 +140,9 @@ fn bind(module: &Path, bindings: &Path, release: bool) -> Result<()> {
     if modified(&stamp) > modified(module).max(modified(&env::current_exe()?)) {
         return Ok(());
     }
+    let linked = fs::read(module)?;
     Bindgen::new()
-        .input_path(module)
+        .input_bytes("pitchin", if release { shrink::prune(&linked)? } else { linked })
         .out_name("pitchin")
         .web(true)?
         .typescript(true)
@@ -141,6 +150,10 @@ fn bind(module: &Path, bindings: &Path, release: bool) -> Result<()> {
         .remove_name_section(release)
         .remove_producers_section(release)
         .generate(bindings)?;
+    if release {
+        let bound = bindings.join("pitchin_bg.wasm");
+        fs::write(&bound, shrink::order(&fs::read(&bound)?)?)?;
+    }
     Ok(fs::write(stamp, "bound")?)
 }
 

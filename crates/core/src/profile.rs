@@ -156,7 +156,7 @@ impl Profile {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_uppercase())
+        f.write_str(&format!("{self:?}").to_ascii_uppercase())
     }
 }
 

@@ -291,7 +291,7 @@ impl Exact {
 
 impl fmt::Display for Reduction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.write_str(&format!("{self:?}").to_ascii_lowercase())
     }
 }
 
@@ -299,7 +299,7 @@ impl FromStr for Reduction {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Ok(match text.trim().to_lowercase().as_str() {
+        Ok(match text.trim().to_ascii_lowercase().as_str() {
             "sum" | "add" => Self::Sum,
             "min" => Self::Min,
             "max" => Self::Max,

@@ -69,7 +69,7 @@ pub(super) fn invalid(
         let chain =
             std::iter::successors(Some(error.as_inner() as &dyn Error), |&error| error.source());
         let cause = chain.last().map(ToString::to_string).unwrap_or_default();
-        let needs_capability = cause.to_lowercase().contains("capabilit");
+        let needs_capability = cause.to_ascii_lowercase().contains("capabilit");
         Refusal::new(if needs_capability { NOT_STANDARD.into() } else { sentence(&cause) })
     });
     let spans = error.spans().map(|(span, _)| *span).filter(Span::is_defined);
