@@ -55,6 +55,10 @@ export async function refusal(promise: Promise<unknown>, code: string, words: Re
   throw new Error(`expected ${code}: ${words}, and found ${error?.code}: ${error?.message}`);
 }
 
+function join(parts: Part[]): Data {
+  return Object(parts[0]!.data).constructor.from(parts.flatMap((part) => [...part.data]));
+}
+
 /** Draws a job's parts as a page would, and gives what is left of each output. */
 export async function drawn(job: Job): Promise<Record<string, Data>> {
   const parts: Record<string, Part[]> = {};
@@ -63,7 +67,6 @@ export async function drawn(job: Job): Promise<Record<string, Data>> {
     same(part.offset, before.reduce((rows, { shape }) => rows + shape[0]!, 0));
     parts[part.name] = [...before, part];
   }
-  const join = (all: Part[]): Data => Object(all[0]!.data).constructor.from(all.flatMap((it) => [...it.data]));
   return Object.fromEntries(Object.entries(parts).map(([name, all]) => [name, join(all)]));
 }
 
@@ -257,6 +260,15 @@ export const CASES: Record<string, (pool: pools.Pool, kit: Kit) => Promise<void>
     await bad({ stopAfter: 1 }, /`stopAfter` needs `append/);
     await refusal(pool.job("0123456789abcdef").result, "input", /no job/);
     same(await good.result, { ys: new Uint32Array([1, 4, 7, 10]) });
+  },
+
+  async "empty and large arrays pass whole"(pool) {
+    const none = pool.run({ kernel: AFFINE, inputs: { xs: new Uint32Array() } });
+    same([await drawn(none), await none.result], [{}, { ys: new Uint32Array() }]);
+    // Rows of 12 bytes, padded to 16, in more than one blob.
+    const kernel = wgsl(["<xs: array<vec3u>", "ys: array<vec3u>"], "ys[i] = xs[i] + 1u;");
+    const { ys } = await pool.run({ kernel, inputs: { xs: iota(1_200_003) }, outputs: ["ys"] }).result;
+    same([ys.length, ys.findIndex((y, index) => y !== index + 1)], [1_200_003, -1]);
   },
 
   async "several jobs run at once"(pool) {

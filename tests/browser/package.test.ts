@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
 import { promisify } from "node:util";
 import type { Page } from "playwright-core";
+import type { ProgramJob } from "../../web/package/job.js";
 import type { LocalOptions } from "../../web/package/pool.js";
 import { host, html, scratch } from "../install/project.js";
 import { launch } from "./chromium.js";
@@ -15,7 +16,7 @@ import { AFFINE, CASES, drawn, ENDLESS, iota, refusal, wgsl, type Package } from
 import { entry, load } from "./package-load.js";
 import { binary, end, pitchin as cli, serve } from "./pitchin.js";
 
-const LIMIT = { timeout: 240_000 };
+const LIMIT = { timeout: 120_000 };
 const execute = promisify(execFile);
 
 /** A worker on the CPU, flat out. */
@@ -148,6 +149,19 @@ test("rows that were sent before a job starts again are sent again", LIMIT, asyn
   for await (const { offset, data } of job) if (offset === 0) firsts.push(data[0]);
   assert.deepEqual(firsts, [0, 9]);
   assert.deepEqual(await job.result, { ys: iota(65_536).fill(9, 0, 1).fill(0, -1) });
+});
+
+test("a detached job goes on until somebody who finds it cancels it", LIMIT, async (t) => {
+  const pool = await pitchin.connect(broker.admin);
+  t.after(() => pool.close());
+  const job = pool.run({ program: probe, args: ["{}"], each: { arg: ["echo", "spin"] } });
+  job.detach();
+  await refusal(job.result, "closed", /detached/);
+  const found = pool.job<ProgramJob>(await job.id);
+  await new Promise((resolve) => found.on("progress", resolve));
+  await pool.job(await job.id).cancel();
+  await refusal(found.result, "cancelled", /cancelled/);
+  assert.deepEqual([(await found.describe()).items, (await pool.jobs())[0]?.state], [2, "cancelled"]);
 });
 
 test("an admin sees the pool, and other links are refused by name", LIMIT, async (t) => {

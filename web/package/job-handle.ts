@@ -75,7 +75,8 @@ export class Handle implements Job<Outputs | Runs, Part | Run> {
       const release = (): void => signal?.removeEventListener("abort", abort);
       this.#result.promise.then(release, release);
     } catch (cause) {
-      this.#fail(cause instanceof PitchinError ? cause : new PitchinError("input", messageOf(cause), { cause }));
+      const isOurs = cause instanceof PitchinError;
+      this.#fail(isOurs ? cause : new PitchinError("input", messageOf(cause), { cause }));
     }
   }
 
@@ -103,9 +104,10 @@ export class Handle implements Job<Outputs | Runs, Part | Run> {
       if (results !== this.#results) [results, next] = [this.#results, this.#results?.reader()];
       const part = next?.();
       if (part) yield part;
-      else if (this.#isOver) return void (await this.#result.promise);
+      else if (this.#isOver) break;
       else await this.#news.promise;
     }
+    await this.#result.promise;
   }
 
   async describe(): Promise<Description> {
@@ -155,16 +157,21 @@ export class Handle implements Job<Outputs | Runs, Part | Run> {
   }
 
   #cancel(cause: unknown): Promise<void> {
-    const call = this.#found || this.#isDetached ? undefined : this.#call;
-    const tell = async (): Promise<void> => {
-      // A job may not have reached its broker yet, so this has to go the same way.
-      this.#call?.stop(call && !this.#host.isLocal ? "cancel" : "drop");
-      if (call) await call.answer.catch((error: PitchinError) => error.code === "closed" && Promise.reject(error));
-      else if (this.#found || this.#isDetached) await this.#host.line.ask({ type: "cancel", id: await this.id });
-    };
-    if (!this.#cancelled) this.#host.linger((this.#cancelled = tell()));
+    if (!this.#cancelled) this.#host.linger((this.#cancelled = this.#tellToCancel()));
     this.#fail(cancellation(cause));
     return this.#cancelled;
+  }
+
+  async #tellToCancel(): Promise<void> {
+    if (this.#found || this.#isDetached) {
+      this.#call?.stop("drop");
+      return this.#host.line.ask({ type: "cancel", id: await this.id });
+    }
+    // A job may not have reached its broker yet, so this has to go the same way.
+    this.#call?.stop(this.#host.isLocal ? "drop" : "cancel");
+    await this.#call?.answer.catch((error: PitchinError) => {
+      if (error.code === "closed" && !this.#host.isLocal) throw error;
+    });
   }
 
   #hear(event: Event): void {

@@ -23,6 +23,7 @@ export interface Pool {
    * Finds a job again. It is followed, and its `outputs` or else all are downloaded, from when its
    * result, its parts or its events are first asked for.
    */
+  // oxlint-disable-next-line typescript/no-unnecessary-type-parameters -- an id does not tell
   job<Found extends Job | ProgramJob = Job>(id: string, options?: { outputs?: readonly string[] }): Found;
   /** Compiles and plans a job without running it. */
   check(request: Request): Promise<Description>;

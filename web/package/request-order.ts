@@ -45,7 +45,11 @@ function kindOf(value: unknown): string {
 }
 
 function isNumbers(value: unknown): value is Asked.Numbers {
-  return kindOf(value) in DTYPES;
+  return Object.hasOwn(DTYPES, kindOf(value));
+}
+
+function isBuffer(value: unknown): value is ArrayBuffer {
+  return kindOf(value) === "ArrayBuffer";
 }
 
 function isList(value: unknown): value is readonly unknown[] {
@@ -64,21 +68,28 @@ function isData(value: unknown): value is Asked.Numbers | Asked.Tensor | Asked.N
   return isNumbers(value) || isTensor(value) || isFile(value);
 }
 
-function copy(where: string, contents: Asked.Contents): Uint8Array<ArrayBuffer> {
+function copy(where: string, contents: unknown): Uint8Array<ArrayBuffer> {
   if (typeof contents === "string") return new TextEncoder().encode(contents);
   if (ArrayBuffer.isView(contents)) {
     return new Uint8Array(contents.buffer, contents.byteOffset, contents.byteLength).slice();
   }
-  if (kindOf(contents) !== "ArrayBuffer") refuse(`\`${where}\` takes a string or bytes`);
+  if (!isBuffer(contents)) refuse(`\`${where}\` takes a string or bytes`);
   return new Uint8Array(contents).slice();
 }
 
-/** A copy of some data. */
-export function hold(where: string, data: Asked.Numbers | Asked.Tensor | Asked.NamedFile): Held {
-  if (isFile(data)) return { name: data.name, bytes: copy(where, data.bytes) };
+/** A copy of a kernel's input, unless that is plain values. */
+function dataFile(data: unknown, where: string): Held | undefined {
+  if (!isData(data)) return undefined;
+  if (isFile(data)) return plainFile(data, where);
   const { data: numbers, shape } = isTensor(data) ? data : { data, shape: data.length };
   const dtype = DTYPES[kindOf(numbers)] ?? "";
   return { name: where, bytes: copy(where, numbers), dtype, shape: axes(`${where}.shape`, shape) };
+}
+
+/** A copy of a file, or of bare contents that are then called `unnamed`. */
+function plainFile(file: unknown, unnamed: string): Held {
+  const { name, bytes } = isFile(file) ? file : { name: unnamed, bytes: file };
+  return { name, bytes: copy(name, bytes) };
 }
 
 function count<Count extends number | bigint | undefined>(key: string, value: Count): Count {
@@ -160,7 +171,7 @@ class Packer {
     return { passes, repeat: count("repeat", repeat), swaps: named(swap, same) };
   }
 
-  /** The values of `each`, which are files if `asFile` takes the first of them, and else `asText`. */
+  /** The values of `each`, which are files if `asFile` takes them, and else `asText`. */
   each(values: unknown, asFile: (value: unknown, at: string) => Held | undefined, asText = json) {
     if (!isList(values) && !isNumbers(values)) {
       const { from, to } = Object(values);
@@ -182,12 +193,11 @@ class Packer {
     const { shapes, roles, items, each, reduce, append, stopAfter, ...rest } = more;
     nothingElse("a job of kernels", rest);
     const given = named(inputs, same);
-    const asFile = (value: unknown, at: string) => (isData(value) ? hold(at, value) : undefined);
     return {
       kernel: this.kernel(kernel, "kernel.wgsl"),
       groups: (passes ?? []).map((pass) => this.group(pass)),
       inputs: given.flatMap(({ name, value }, index) => {
-        const held = asFile(value, `inputs.${name}`);
+        const held = dataFile(value, `inputs.${name}`);
         return held ? { name, value: this.add(`inputs/${index}`, held) } : [];
       }),
       values: [
@@ -200,7 +210,7 @@ class Packer {
       roles: named(roles, same),
       reductions: named(reduce, same),
       swaps: named(swap, same),
-      each: only("each", named(each, (values) => this.each(values, asFile))),
+      each: only("each", named(each, (values) => this.each(values, dataFile))),
       append: only("append", named(append, same)),
       grid: grid === undefined ? undefined : axes("grid", grid),
       entry,
@@ -212,17 +222,15 @@ class Packer {
 
   program({ program, each, args, files, seed, memoryBytes, ...rest }: Asked.ProgramRequest) {
     nothingElse("a job of a WASI program", rest);
-    const file = (value: unknown, name: string) =>
-      hold(name, isFile(value) ? value : Object({ name, bytes: value }));
-    const module = file(program, "program.wasm");
+    const module = plainFile(program, "program.wasm");
     const ways = named<unknown, object>(each, (values, way) =>
-      this.each(values, way === "stdin" || way === "file" ? file : () => undefined, String),
+      this.each(values, way === "stdin" || way === "file" ? plainFile : () => undefined, String),
     );
     return {
       program: { name: "program", value: this.add(`program/${module.name}`, module) },
       each: only("each", ways) ?? refuse("a WASI program needs `each`"),
       arguments: args ?? [],
-      inputs: named(files, (bytes, name) => this.add(`files/${name}`, file(bytes, name))),
+      inputs: named(files, (bytes, name) => this.add(`files/${name}`, plainFile(bytes, name))),
       seed: count("seed", seed),
       memoryBytes: count("memoryBytes", memoryBytes),
     };
@@ -230,8 +238,8 @@ class Packer {
 }
 
 /** Copies all that a request holds, so that its owner may go on to change it. */
-export function pack({ name, keepGoing, taskSize, timeout, signal: _, ...work }: Asked.Request): Parcel {
-  const packer = new Packer();
+export function pack({ name, keepGoing, taskSize, timeout, ...rest }: Asked.Request): Parcel {
+  const [packer, work] = [new Packer(), { ...rest, signal: undefined }];
   const request = "program" in work ? packer.program(work) : packer.kernels(work);
   if (timeout !== undefined && !(timeout > 0 && Number.isFinite(timeout))) {
     refuse(`\`timeout\` takes a number of milliseconds, and was given ${timeout}`);
