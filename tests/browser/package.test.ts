@@ -151,6 +151,13 @@ test("rows that were sent before a job starts again are sent again", LIMIT, asyn
   assert.deepEqual(await job.result, { ys: iota(65_536).fill(9, 0, 1).fill(0, -1) });
 });
 
+test("blobs that wait in Node's socket keep their bytes", LIMIT, async (t) => {
+  const pool = await pitchin.connect(broker.admin);
+  t.after(() => pool.close());
+  const { ys } = await pool.run({ kernel: AFFINE, inputs: { xs: iota(2 ** 23) }, outputs: ["ys"] }).result;
+  assert.deepEqual([ys.length, ys.findIndex((y, index) => y !== 3 * index + 1)], [2 ** 23, -1]);
+});
+
 test("a detached job goes on until somebody who finds it cancels it", LIMIT, async (t) => {
   const pool = await pitchin.connect(broker.admin);
   t.after(() => pool.close());

@@ -34,6 +34,11 @@ export function installSocket(): void {
       this.on("error", () => undefined);
       this.on("upgrade", ({ socket }) => checkPeer(socket));
     }
+
+    /** Unlike a browser, `ws` reads the bytes later, by when the module has used them for others. */
+    override send(bytes: Uint8Array): void {
+      super.send(Buffer.from(bytes));
+    }
   }
   Object.assign(globalThis, { WebSocket });
 }
