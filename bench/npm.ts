@@ -11,12 +11,14 @@ const MIB = 2 ** 20;
 
 /**
  * The element-wise job on a CPU worker, small and large. Each side starts from what it has, files or
- * a connected pool and an array, and ends with its result. Connecting is timed apart.
+ * a connected pool and an array, and ends with its result. The module compiles as it is first used,
+ * which is timed apart.
  */
 export const npm: Row = async ({ quick, rounds, folder }) => {
   const { connect } = await load();
   const kernel = await readFile("bench/kernels/affine.wgsl", "utf8");
-  const [figures, connecting]: [Figure[], number[]] = [[], []];
+  const figures: Figure[] = [];
+  let cold: number | undefined;
   for (const bytes of [4096, (quick ? 8 : 256) * MIB]) {
     const { job, check, input } = await affine(folder, bytes / 4);
     const file = await readFile(input);
@@ -36,7 +38,7 @@ export const npm: Row = async ({ quick, rounds, folder }) => {
         const result = pool.run({ kernel, inputs: { xs }, outputs: ["ys"] }).result;
         const { ys } = await result.finally(() => pool.close());
         const time = (performance.now() - start) / 1000;
-        connecting.push((start - before) / 1000);
+        cold ??= time + (start - before) / 1000;
         assert.ok(xs.every((x, index) => ys[index] === (3 * x + 1) >>> 0), "the output is wrong");
         return time;
       });
@@ -49,6 +51,5 @@ export const npm: Row = async ({ quick, rounds, folder }) => {
       result: { value: times.ours / times.cli, unit: "x", must: "<=", target: 1.2 },
     });
   }
-  const first = seconds(connecting[0]!);
-  return [...figures, { name: "the package's first `connect`", ours: first, peer: "" }];
+  return [...figures, { name: "a process's first `connect` and job", ours: seconds(cold!), peer: "" }];
 };

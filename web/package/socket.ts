@@ -8,6 +8,10 @@ import { isPinned } from "./link.js";
 import { node } from "./platform.js";
 import { pins } from "./wasm/pitchin.js";
 
+/** The buffers of messages this large are used again, since fresh pages cost more than the copy. */
+const LARGE_BYTES = 1 << 18;
+const SPARES = 6;
+
 /** The link that this thread connects to. */
 let trusted: string | undefined;
 
@@ -21,6 +25,7 @@ export function installSocket(): void {
   const modules = node()?.getBuiltinModule("node:module");
   if (!modules) return;
   const Base: typeof Ws = modules.createRequire(import.meta.url)("ws");
+  const spares: Buffer[] = [];
   class WebSocket extends Base {
     constructor(url: string) {
       super(url, {
@@ -37,7 +42,11 @@ export function installSocket(): void {
 
     /** Unlike a browser, `ws` reads the bytes later, by when the module has used them for others. */
     override send(bytes: Uint8Array): void {
-      super.send(Buffer.from(bytes));
+      if (bytes.length < LARGE_BYTES) return super.send(Buffer.from(bytes));
+      const fits = spares.findIndex((spare) => spare.length >= bytes.length);
+      const copy = fits < 0 ? Buffer.allocUnsafeSlow(bytes.length + LARGE_BYTES) : spares.splice(fits, 1)[0]!;
+      copy.set(bytes);
+      super.send(copy.subarray(0, bytes.length), () => spares.unshift(copy) > SPARES && spares.pop());
     }
   }
   Object.assign(globalThis, { WebSocket });
