@@ -18,6 +18,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Where crates/bundle leaves a release's scripts and module.
 const BUNDLE: &str = "target/web/wasm-release/bundle";
 const DIST: &str = "target/dist";
+const PACK: &str = "pack --loglevel=warn --pack-destination";
 const COMPLETIONS: [(&str, &str); 4] = [
     ("bash", "pitchin.bash"),
     ("fish", "pitchin.fish"),
@@ -55,7 +56,10 @@ pub(crate) fn dist() -> Result<()> {
     setup::wasm_target()?;
     setup::node_packages(".")?;
     cargo("build --locked --release --package pitchin").run()?;
-    for (_, file) in pack(&program("release", "pitchin"), Path::new(DIST))? {
+    // That has built the bundle, which alone would get other features and be built again.
+    let mut packer = npm(PACK);
+    packer.env("PITCHIN_BUNDLE", path::absolute(BUNDLE)?);
+    for (_, file) in pack(&program("release", "pitchin"), packer, Path::new(DIST))? {
         eprintln!("Made {}", file.display());
     }
     Ok(())
@@ -65,7 +69,7 @@ pub(crate) fn dist() -> Result<()> {
 /// release's, whose size is tested, and it is built once for the tarball and the repository.
 pub(crate) fn for_tests(binary: &Path) -> Result<Goods> {
     let folder = Path::new("target/install");
-    let mut goods = pack(binary, folder)?;
+    let mut goods = pack(binary, npm(PACK), folder)?;
     goods.push(("PITCHIN_REPOSITORY", snapshot(folder)?));
     goods.push(("PITCHIN_BUNDLE", path::absolute(BUNDLE)?));
     Ok(goods)
@@ -110,8 +114,8 @@ fn goods_in(folder: &Path) -> Result<Goods> {
     ])
 }
 
-/// Leaves an archive of `binary`, and the npm tarball, alone in `folder`.
-fn pack(binary: &Path, folder: &Path) -> Result<Goods> {
+/// Leaves an archive of `binary`, and the tarball that `packer` makes, alone in `folder`.
+fn pack(binary: &Path, mut packer: Command, folder: &Path) -> Result<Goods> {
     renew(folder)?;
     let name = archive_name();
     let stage = folder.join(&name);
@@ -126,7 +130,7 @@ fn pack(binary: &Path, folder: &Path) -> Result<Goods> {
     }
     command("tar", &format!("-czf {name}.tar.gz {name}")).current_dir(folder).run()?;
     fs::remove_dir_all(stage)?;
-    npm("pack --loglevel=warn --pack-destination").arg(folder).run()?;
+    packer.arg(folder).run()?;
     goods_in(folder)
 }
 
