@@ -99,7 +99,7 @@ pub enum Write {
     End(Arc<Brief>, Box<Ended>),
     /// The record of a job that has ended has changed.
     Amend(Box<Ended>),
-    /// The job is past its retention.
+    /// The job is deleted, or past its retention.
     Remove,
 }
 
@@ -153,6 +153,8 @@ pub struct Unfinished {
     pub done: rangemap::RangeSet<u64>,
     /// What has been put in order of those results.
     pub ready: Ready,
+    /// The bytes that the store holds of those results.
+    pub delivered: u64,
     /// The tasks that they came from.
     pub tasks: u64,
     /// Who computed them.
@@ -174,6 +176,7 @@ impl Unfinished {
             inputs,
             done,
             ready,
+            delivered: 0,
             tasks,
             contributions,
         }
@@ -191,14 +194,20 @@ pub struct Ended {
     pub status: Status,
     /// What it is found by, if it is done and nobody has collected it.
     pub fingerprint: Option<Fingerprint>,
+    /// What it counts for against its owner's quota.
+    pub stored_bytes: u64,
     /// Its outputs, for its followers, if they are small and the job has only just ended.
     #[serde(skip)]
     pub small_outputs: Vec<(Slice, Bytes)>,
 }
 
 impl Ended {
+    /// What any job counts for, which bounds the number that a quota holds.
+    pub const LEAST_BYTES: u64 = 16 << 10;
+
     /// A job that is not to be found again.
     pub fn new(name: String, status: Status) -> Self {
-        Self { name, owner: None, status, fingerprint: None, small_outputs: Vec::new() }
+        let (owner, fingerprint, stored_bytes, small_outputs) = Default::default();
+        Self { name, owner, status, fingerprint, stored_bytes, small_outputs }
     }
 }

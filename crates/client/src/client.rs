@@ -220,6 +220,12 @@ impl Client {
         self.ask(FromSubmitter::Cancel(job), |message| last_status(job, &message).cloned()).await
     }
 
+    /// Removes a job that has ended, with its results.
+    pub async fn delete(&mut self, job: JobId) -> Result<(), pitchin_net::Error> {
+        let answer = |message| (message == ToSubmitter::Deleted(job)).then_some(());
+        self.ask(FromSubmitter::Delete(job), answer).await
+    }
+
     /// How a job is doing now.
     pub async fn status(&mut self, job: JobId) -> Result<Status, pitchin_net::Error> {
         self.ask(FromSubmitter::Follow(job), |message| match message {

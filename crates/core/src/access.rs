@@ -46,6 +46,10 @@ pub struct Invite {
     pub terms: Option<String>,
     /// The time until it expires, if it ever does.
     pub left: Option<Duration>,
+    /// The most that its jobs may keep on the broker, if it is a submitter's.
+    pub quota: Option<u64>,
+    /// What they count for now.
+    pub stored: u64,
     /// The link.
     pub link: String,
 }
@@ -61,6 +65,8 @@ pub enum InviteRequest {
         grant: Grant,
         /// How long it lasts, unless for ever.
         lifetime: Option<Duration>,
+        /// The bytes that a submitter's jobs may keep on the broker, unless [the usual](Grant::quota).
+        quota: Option<u64>,
     },
     /// Lists those that are in force.
     List,
@@ -121,6 +127,17 @@ impl Grant {
             Self::Volunteer => "volunteer",
             Self::Submitter | Self::Visitor(_) => "submitter",
             Self::Admin => "admin",
+        }
+    }
+
+    /// The bytes that a link's jobs may keep on the broker, given those that its maker `stated`.
+    /// Only a submitter's link has a quota.
+    pub fn quota(&self, stated: Option<u64>) -> Option<u64> {
+        const GIB: u64 = 1 << 30;
+        match self {
+            Self::Submitter => stated.or(Some(10 * GIB)),
+            Self::Visitor(terms) => stated.or(Some(terms.bytes.saturating_mul(4).max(GIB))),
+            Self::Volunteer | Self::Admin => None,
         }
     }
 }

@@ -16,6 +16,7 @@ pub mod job;
 pub mod layout;
 pub mod limits;
 pub mod link;
+mod metered;
 pub mod plan;
 pub mod profile;
 pub mod records;

@@ -9,6 +9,8 @@ pub const MIB: u64 = 1 << 20;
 pub const BLOB_BYTES: u64 = 4 * MIB;
 /// The bytes in one WebSocket message: a full blob, with room for what surrounds it.
 pub const MESSAGE_BYTES: u64 = BLOB_BYTES + MIB;
+/// The memory that the lists and maps of one message may take once it is decoded.
+pub const DECODED_BYTES: u64 = 32 * MIB;
 /// The bytes of a job's inputs, or of its outputs, that take a short cut past the broker's store.
 pub const SMALL_BYTES: u64 = 16 << 10;
 /// The bytes of a kernel's source.

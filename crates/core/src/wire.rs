@@ -18,6 +18,7 @@ use crate::{
     id::{DeviceIndex, JobId, LeaseId, PlanId, WorkerId},
     job::{Listing, Ready, Standing, Status},
     link::Token,
+    metered::Meter,
     plan::{self, Items},
     reflection::Fault,
     task::Tally,
@@ -264,6 +265,8 @@ pub enum FromSubmitter {
     Census,
     /// For an admin. Answered with [`ToSubmitter::Invites`] or [`ToSubmitter::Code`].
     Invite(InviteRequest),
+    /// Removes a job that has ended, with its results. Answered with [`ToSubmitter::Deleted`].
+    Delete(JobId),
 }
 
 /// What a broker tells a submitter.
@@ -296,6 +299,8 @@ pub enum ToSubmitter {
     Invites(Vec<Invite>),
     /// A join code, and how long it lasts.
     Code(String, Duration),
+    /// The job is gone from the store.
+    Deleted(JobId),
     /// The connection is alive.
     Heartbeat,
     /// The broker is closing the connection.
@@ -311,6 +316,9 @@ pub enum Malformed {
     /// They go on after the message.
     #[error("malformed message: {0} bytes are left over")]
     Trailing(usize),
+    /// They would take too much memory, or too much stack.
+    #[error("malformed message: it has too many parts, or they nest too deeply")]
+    Costly,
 }
 
 /// Encodes a message.
@@ -331,9 +339,18 @@ pub fn encode_after(mut prefix: Vec<u8>, message: &impl Serialize) -> Vec<u8> {
 
 /// Decodes exactly one message.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
-    match postcard::take_from_bytes(bytes)? {
-        (message, []) => Ok(message),
-        (_, rest) => Err(Malformed::Trailing(rest.len())),
+    decode_weighed(bytes).map(|(message, _)| message)
+}
+
+/// Like [`decode`], and says about how much memory the message takes.
+pub fn decode_weighed<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usize), Malformed> {
+    let (mut decoder, meter) = (postcard::Deserializer::from_bytes(bytes), Meter::default());
+    let message = meter.decode(&mut decoder);
+    match (message, decoder.finalize()?) {
+        (Err(_), _) if meter.is_spent() => Err(Malformed::Costly),
+        (Err(error), _) => Err(error.into()),
+        (Ok(message), []) => Ok((message, bytes.len() + meter.bytes())),
+        (Ok(_), rest) => Err(Malformed::Trailing(rest.len())),
     }
 }
 

@@ -80,6 +80,8 @@ pub(crate) enum JobCommand {
     Wait(Which),
     /// End a job. What it has finished stays, for `results --partial`
     Cancel(Which),
+    /// Remove a job that has ended, with its results
+    Delete(Which),
     /// Say what each device does for a job, or why it does nothing
     Explain(Which),
     /// Collect a job's results

@@ -38,6 +38,9 @@ pub(crate) struct Serve {
     /// Leave TLS to a reverse proxy, and put its URL in the links
     #[arg(long, value_name = "URL", value_parser = url)]
     pub(crate) behind_proxy: Option<Option<String>>,
+    /// The memory that all connections may hold together [default: half of this machine's]
+    #[arg(long, value_name = "SIZE", value_parser = request::parse_size)]
+    pub(crate) peer_memory: Option<u64>,
     /// How events are logged on standard error
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     pub(crate) log: LogFormat,
@@ -108,6 +111,9 @@ pub(crate) struct Create {
     /// How long it lasts, such as 90m or 7d [default: until it is revoked]
     #[arg(long, value_name = "DURATION")]
     pub(crate) expires: Option<humantime::Duration>,
+    /// The most that its jobs may keep on the broker [default: 10GiB, or 1GiB for a public page]
+    #[arg(long, value_name = "SIZE", value_parser = request::parse_size, requires = "submitter")]
+    pub(crate) quota: Option<u64>,
 
     /// What visitors may choose: an input, its member, an override, `grid`, `each` or `seed`
     #[arg(long, value_name = "NAME[.FIELD]", value_delimiter = ',', requires = "job", help_heading = PUBLIC)]

@@ -4,6 +4,7 @@ use pitchin_client::Inputs;
 use pitchin_core::{
     access::{Grant, Invite, InviteRequest, Narrowing},
     blob::Blob,
+    text::Size,
 };
 use serde_json::{Value, json};
 
@@ -24,6 +25,7 @@ pub(crate) async fn invite(
         InviteCommand::Create(create) => InviteRequest::Create {
             label: create.label.clone(),
             lifetime: create.expires.map(Into::into),
+            quota: create.quota,
             grant: match create.job() {
                 Some(job) => Grant::Visitor(Box::new(narrowing(job, create).await?)),
                 None if create.submitter => Grant::Submitter,
@@ -56,9 +58,19 @@ pub(crate) async fn invite(
         }
         (InviteCommand::List, all) => {
             let rows = all.iter().map(|it| {
-                [it.id.to_string(), it.label.clone(), lifetime(it), it.link.clone(), terms(it)]
+                let stored =
+                    it.quota.map(|quota| format!("{} of {}", Size(it.stored), Size(quota)));
+                let stored = stored.unwrap_or_default();
+                [
+                    it.id.to_string(),
+                    it.label.clone(),
+                    lifetime(it),
+                    stored,
+                    it.link.clone(),
+                    terms(it),
+                ]
             });
-            let head = ["ID", "LABEL", "EXPIRES", "LINK", "GRANTS"].map(String::from);
+            let head = ["ID", "LABEL", "EXPIRES", "STORED", "LINK", "GRANTS"].map(String::from);
             console::print(console::table([head].into_iter().chain(rows)));
         }
         (_, [only]) if json => console::print_json(&described(only)),
@@ -91,9 +103,12 @@ async fn narrowing(job: args::Job, create: &Create) -> Result<Narrowing, Failure
     Ok(narrowing)
 }
 
-fn described(Invite { id, label, grant, terms, left, link }: &Invite) -> Value {
+fn described(Invite { id, label, grant, terms, left, quota, stored, link }: &Invite) -> Value {
     let seconds = left.map(|left| left.as_secs());
-    json!({ "id": id.to_string(), "label": label, "grant": grant, "terms": terms, "seconds": seconds, "link": link })
+    json!({
+        "id": id.to_string(), "label": label, "grant": grant, "terms": terms, "seconds": seconds,
+        "quota": quota, "stored": stored, "link": link,
+    })
 }
 
 fn terms(invite: &Invite) -> String {

@@ -48,6 +48,7 @@ pub(crate) async fn job(args: args::Jobs, json: bool) -> Result<(), Failure> {
         JobCommand::Show(which) => jobs.show(which).await,
         JobCommand::Wait(which) => jobs.wait(which).await,
         JobCommand::Cancel(which) => jobs.cancel(which).await,
+        JobCommand::Delete(which) => jobs.delete(which).await,
         JobCommand::Explain(which) => jobs.explain(which).await,
         JobCommand::Results(results) => jobs.results(results).await,
     }
@@ -181,6 +182,17 @@ impl Jobs {
             console::print_json(&json!({ "job": id.to_string(), "state": state }));
         } else {
             console::print(format_args!("job {id}: {state}"));
+        }
+        Ok(())
+    }
+
+    async fn delete(&mut self, which: Which) -> Result<(), Failure> {
+        let id = self.select(which).await?;
+        self.client.delete(id).await?;
+        if self.json {
+            console::print_json(&json!({ "job": id.to_string(), "state": "deleted" }));
+        } else {
+            console::print(format_args!("job {id}: deleted"));
         }
         Ok(())
     }

@@ -27,10 +27,15 @@ pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> 
     let options = options(listen, super::data_folder(data, "broker")?, Admitter::default());
     let (name, about) = (name.unwrap_or(options.name), about.unwrap_or_default());
     let options = Options { exposure, url: url.or(behind_proxy.flatten()), name, about, ..options };
-    let server = Server::bind(options).await.map_err(|error| match error {
-        ServerError::Pem { .. } => Failure::input(error),
-        _ => Failure::job(error),
-    })?;
+    let peer_memory_bytes = args.peer_memory.unwrap_or(options.peer_memory_bytes);
+    allow_many_files();
+    let server =
+        Server::bind(Options { peer_memory_bytes, ..options }).await.map_err(
+            |error| match error {
+                ServerError::Pem { .. } => Failure::input(error),
+                _ => Failure::job(error),
+            },
+        )?;
 
     let (invite, admin) = (server.invite(), server.admin());
     if share {
@@ -52,6 +57,18 @@ pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> 
     Err(Failure::job(error))
 }
 
+/// Each connection takes a file descriptor, and the usual soft limit is 1,024 or less.
+fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+        // Some systems name no hard limit, and yet have one.
+        let current = maximum.or(Some(10_240));
+        _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+}
+
 /// Loopback, unless the broker is to be shared.
 pub(super) fn address(share: bool, port: u16) -> SocketAddr {
     (if share { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST }, port).into()
@@ -71,6 +88,7 @@ pub(super) fn options(listen: SocketAddr, data: PathBuf, admitter: Admitter) -> 
         about: String::new(),
         data,
         durability: Durability::Synced,
+        peer_memory_bytes: hardware::memory_bytes() / 2,
         assets: pitchin_bundle::ASSETS,
         admit,
     }

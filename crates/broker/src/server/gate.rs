@@ -141,7 +141,7 @@ impl Gate {
         // Comparing hashes takes the same time wherever they differ.
         let is = |own: Token| blake3::hash(&own.0) == blake3::hash(&token.0);
         let own = |grant| Pass {
-            caller: Caller { invite: None, grant: Arc::new(grant) },
+            caller: Caller { invite: None, grant: Arc::new(grant), quota: None },
             expiry: None,
             revoked: None,
         };
@@ -154,7 +154,11 @@ impl Gate {
             }
             Some((record, _)) if record.left() == Some(Duration::ZERO) => Err(expired_link()),
             Some((record, revoked)) => Ok(Pass {
-                caller: Caller { invite: Some(id), grant: record.grant.clone() },
+                caller: Caller {
+                    invite: Some(id),
+                    grant: record.grant.clone(),
+                    quota: record.quota,
+                },
                 expiry: record.expiry,
                 revoked: Some(revoked.subscribe()),
             }),
@@ -163,13 +167,16 @@ impl Gate {
         }
     }
 
-    /// Does what an admin asks. It may wait for the disk.
-    pub(super) fn answer(&self, request: InviteRequest) -> Result<ToSubmitter, Refusal> {
+    /// Does what an admin asks, given what each invite uses of its quota. It may wait for the disk.
+    pub(super) fn answer(
+        &self,
+        request: InviteRequest,
+        usage: &BTreeMap<InviteId, u64>,
+    ) -> Result<ToSubmitter, Refusal> {
         // Holding the store keeps two changes from reaching it in another order than the state.
         let store = self.store.lock().unwrap_or_else(PoisonError::into_inner);
-        let stored = |outcome: Result<(), StoreError>| {
-            outcome.map_err(|error| Cause::Storage.because(error))
-        };
+        let unstored =
+            |error| Cause::Storage.because(format!("the broker cannot store that: {error}"));
         let records = self
             .state()
             .invites
@@ -179,8 +186,10 @@ impl Gate {
         let (expired, mut records): (Vec<_>, Vec<_>) =
             records.into_iter().partition(|(_, record)| record.left() == Some(Duration::ZERO));
         for (id, _) in expired {
-            stored(store.remove(id))?;
-            self.state().invites.remove(&id);
+            // On a full disk it stays, and is refused for its age all the same.
+            if store.remove(id).is_ok() {
+                self.state().invites.remove(&id);
+            }
         }
         let find = |id: InviteId| {
             let found = records.iter().find(|(own, _)| *own == id).cloned();
@@ -191,20 +200,21 @@ impl Gate {
             InviteRequest::Create { .. } if records.len() >= INVITES => {
                 return Err(Cause::Input.because(format!("a broker has at most {INVITES} invites")));
             }
-            InviteRequest::Create { label, grant, lifetime } => {
+            InviteRequest::Create { label, grant, lifetime, quota } => {
                 let (label, grant, created) =
                     (text::one_line(&label), Arc::new(grant), SystemTime::now());
                 let expiry = lifetime.and_then(|lifetime| created.checked_add(lifetime));
-                let record = Arc::new(InviteRecord { label, grant, created, expiry });
+                let quota = grant.quota(quota);
+                let record = Arc::new(InviteRecord { label, grant, created, expiry, quota });
                 let id = store.add(&record, || InviteId(u32::from_le_bytes(random())));
-                let id = id.map_err(|error| Cause::Storage.because(error))?;
+                let id = id.map_err(unstored)?;
                 tracing::info!(invite = %id, grant = record.grant.name(), "invite created");
                 self.state().invites.insert(id, (record.clone(), watch::Sender::new(())));
                 records = vec![(id, record)];
             }
             InviteRequest::Revoke(id) => {
                 let revoked = find(id)?;
-                stored(store.remove(id))?;
+                store.remove(id).map_err(unstored)?;
                 tracing::info!(invite = %id, "invite revoked");
                 self.state().invites.remove(&id);
                 records = vec![revoked];
@@ -228,6 +238,8 @@ impl Gate {
                 None
             },
             left: record.left(),
+            quota: record.quota,
+            stored: usage.get(&id).copied().unwrap_or_default(),
             link: self.link(Some(id)).to_string(),
         });
         Ok(ToSubmitter::Invites(invites.collect()))
@@ -299,5 +311,13 @@ mod tests {
         assert_eq!(redeem(&code, 2, Duration::ZERO), Err(Cause::Rate));
         assert_eq!(redeem(&code, 1, MINUTE), Ok(link));
         assert_eq!(redeem(&code, 1, CODE_LIFETIME), Err(Cause::Token));
+
+        let (code, mut rng) = (gate.new_code(None), fastrand::Rng::with_seed(1));
+        for round in 0..2000 {
+            let (mut typed, sign) = (Vec::from_iter(code.chars()), rng.char('\0'..'\u{200}'));
+            typed.insert(rng.usize(..=typed.len()), sign);
+            let redeemed = redeem(&String::from_iter(typed), round as u8, 2 * MINUTE);
+            assert_eq!(redeemed.is_ok(), !sign.is_ascii_alphanumeric(), "{sign:?}");
+        }
     }
 }

@@ -13,26 +13,25 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
-    sync::OwnedSemaphorePermit,
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use super::{Shared, pages, peer};
+use super::{Shared, pages, peer, strangers::Stranger};
 
 /// How long a peer may take over a TLS handshake, a request's head, or its first message.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a connection may go on fetching pages.
 const LIFETIME: Duration = Duration::from_secs(300);
 /// The bytes of a request's head.
-const HEAD_BYTES: usize = 64 << 10;
+const HEAD_BYTES: usize = 32 << 10;
 
 /// Serves one connection. It counts as a `stranger` until it has shown a token.
 pub(super) async fn serve(
     (stream, from): (TcpStream, IpAddr),
     tls: Option<TlsAcceptor>,
-    stranger: OwnedSemaphorePermit,
+    stranger: Stranger,
     shared: Arc<Shared>,
 ) {
     _ = stream.set_nodelay(true);
@@ -46,7 +45,7 @@ pub(super) async fn serve(
     }
 }
 
-async fn converse<S>(stream: S, from: IpAddr, stranger: OwnedSemaphorePermit, shared: Arc<Shared>)
+async fn converse<S>(stream: S, from: IpAddr, stranger: Stranger, shared: Arc<Shared>)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {

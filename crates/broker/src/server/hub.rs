@@ -1,7 +1,7 @@
 //! Runs the state machine: feeds it what connections and the store report, and routes its effects.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -11,14 +11,19 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use pitchin_core::{
     Reflection,
+    access::InviteId,
     id::JobId,
-    wire::{FromSubmitter, FromWorker, Refusal, ToSubmitter},
+    wire::{self, FromSubmitter, FromWorker, Refusal, ToSubmitter, ToWorker},
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::ServerError;
+use super::{
+    ServerError,
+    memory::{Budget, Hold},
+};
 use crate::{
     record::Write,
     state::{Broker, Caller, Effect, Gauges, Outgoing, PeerId, Receipt},
@@ -27,14 +32,12 @@ use crate::{
 
 /// The bytes of messages that have been read and are not durable yet. Past it, no socket is read.
 const BACKLOG_BYTES: usize = 48 << 20;
-/// What a message counts for at least, which bounds the number in the backlog.
+/// What a message counts for at least, which bounds the number in a queue.
 const MESSAGE_OVERHEAD: usize = 1024;
 /// How long a write that can wait does so.
 const COMPANY: Duration = Duration::from_millis(2);
 /// The inputs that are handled before their effects are carried out.
 const INPUTS_AT_ONCE: usize = 16;
-/// The messages that may wait for one peer.
-const OUTBOX: usize = 16_384;
 
 /// A peer's message.
 pub(super) enum Request {
@@ -45,7 +48,42 @@ pub(super) enum Request {
     Submitter(Caller, FromSubmitter, Vec<Reflection>),
 }
 
-type Outbox = mpsc::Sender<Result<Outgoing, Refusal>>;
+/// What waits to be sent to a peer.
+pub(super) enum Queued {
+    Encoded(Bytes),
+    /// It is in the store, or is shared by all its receivers, so it takes no memory until its turn.
+    Later(Outgoing),
+}
+
+/// A peer's messages with the memory that they hold, and in the end perhaps why it is closed.
+pub(super) type Queue = mpsc::UnboundedReceiver<Result<(Queued, Hold), Refusal>>;
+
+struct Outbox {
+    queue: mpsc::UnboundedSender<Result<(Queued, Hold), Refusal>>,
+    budget: Arc<Budget>,
+    is_visitor: bool,
+    /// Ends the connection at once. A peer that does not read would never come to a refusal.
+    overflow: oneshot::Sender<Refusal>,
+}
+
+impl Outbox {
+    fn push(&self, outgoing: Outgoing) -> Result<(), Refusal> {
+        let queued = match outgoing {
+            Outgoing::Submitter(ToSubmitter::Status(status)) if self.is_visitor => {
+                Queued::Encoded(wire::encode(&ToSubmitter::Status(status.without_names())))
+            }
+            Outgoing::Submitter(message) => Queued::Encoded(wire::encode(&message)),
+            Outgoing::Worker(message) if !matches!(message, ToWorker::Brief(_)) => {
+                Queued::Encoded(wire::encode(&message))
+            }
+            later => Queued::Later(later),
+        };
+        let bytes = if let Queued::Encoded(bytes) = &queued { bytes.len() } else { 0 };
+        let hold = self.budget.hold((bytes + MESSAGE_OVERHEAD) as u64)?;
+        _ = self.queue.send(Ok((queued, hold)));
+        Ok(())
+    }
+}
 
 enum Input {
     Connected(PeerId, Outbox),
@@ -53,6 +91,7 @@ enum Input {
     Disconnected(PeerId),
     Unreadable(JobId, String),
     Gauges(oneshot::Sender<Gauges>),
+    Usage(oneshot::Sender<BTreeMap<InviteId, u64>>),
 }
 
 /// The writes that some inputs caused, and their shares of the backlog.
@@ -82,15 +121,18 @@ pub(super) struct Hub {
 }
 
 impl HubHandle {
-    pub(super) fn connect(&self) -> (Session, mpsc::Receiver<Result<Outgoing, Refusal>>) {
+    /// Also gives the peer's queue, and what says that there is no memory for that.
+    pub(super) fn connect(
+        &self,
+        caller: &Caller,
+        budget: Arc<Budget>,
+    ) -> (Session, Queue, oneshot::Receiver<Refusal>) {
         let peer = PeerId(self.peers.fetch_add(1, Ordering::Relaxed));
-        let (outbox, outgoing) = mpsc::channel(OUTBOX);
-        self.send(Input::Connected(peer, outbox));
-        (Session { hub: self.clone(), peer }, outgoing)
-    }
-
-    pub(super) fn has_stopped(&self) -> bool {
-        self.inputs.is_closed()
+        let ((queue, outgoing), (overflow, overflowed)) =
+            (mpsc::unbounded_channel(), oneshot::channel());
+        let is_visitor = caller.narrowing().is_some();
+        self.send(Input::Connected(peer, Outbox { queue, budget, is_visitor, overflow }));
+        (Session { hub: self.clone(), peer }, outgoing, overflowed)
     }
 
     /// `None` if the hub has stopped.
@@ -98,6 +140,13 @@ impl HubHandle {
         let (reply, gauges) = oneshot::channel();
         self.send(Input::Gauges(reply));
         gauges.await.ok()
+    }
+
+    /// What the jobs of each invite count for, or `None` if the hub has stopped.
+    pub(super) async fn usage(&self) -> Option<BTreeMap<InviteId, u64>> {
+        let (reply, usage) = oneshot::channel();
+        self.send(Input::Usage(reply));
+        usage.await.ok()
     }
 
     pub(super) fn unreadable(&self, job: JobId, reason: String) {
@@ -111,7 +160,7 @@ impl HubHandle {
 }
 
 impl Session {
-    /// Hands over a message of `bytes` bytes, once the backlog has room for it.
+    /// Hands over a message that takes `bytes` of memory, once the backlog has room for it.
     pub(super) async fn request(&self, request: Request, bytes: usize) {
         let share = self.hub.backlog.clone().acquire_many_owned((bytes + MESSAGE_OVERHEAD) as u32);
         let share = share.await.expect("the backlog is never closed");
@@ -190,21 +239,21 @@ impl Hub {
             Input::Disconnected(peer) => self.close(peer, now),
             Input::Unreadable(job, reason) => self.broker.handle_unreadable(job, &reason, now),
             Input::Gauges(reply) => _ = reply.send(self.broker.gauges()),
+            Input::Usage(reply) => _ = reply.send(self.broker.usage()),
             Input::Request(peer, ..) if !self.outboxes.contains_key(&peer) => {}
             Input::Request(peer, request, share) => {
                 let broker = &mut self.broker;
                 let verdict = match request {
                     Request::Worker(message) => broker.handle_worker(peer, message, now),
                     Request::Answered(answer) => {
-                        _ = self.outboxes[&peer].try_send(Ok(Outgoing::Submitter(answer)));
-                        Ok(())
+                        self.outboxes[&peer].push(Outgoing::Submitter(answer))
                     }
                     Request::Submitter(caller, message, kernels) => {
                         broker.handle_submitter((peer, &caller), message, &kernels, now)
                     }
                 };
                 if let Err(refusal) = verdict {
-                    _ = self.outboxes[&peer].try_send(Err(refusal));
+                    _ = self.outboxes[&peer].queue.send(Err(refusal));
                     self.close(peer, now);
                 }
                 return Some(share);
@@ -226,12 +275,12 @@ impl Hub {
             match effect {
                 Effect::Write(write, receipt) => writes.push((write, receipt)),
                 Effect::Send(peer, outgoing) => {
-                    if self
-                        .outboxes
-                        .get(&peer)
-                        .is_some_and(|outbox| outbox.try_send(Ok(outgoing)).is_err())
+                    if let Some(Err(refusal)) = self.outboxes.get(&peer).map(|it| it.push(outgoing))
+                        && let Some(outbox) = self.outboxes.remove(&peer)
                     {
-                        self.close(peer, Instant::now());
+                        _ = outbox.queue.send(Err(refusal.clone()));
+                        _ = outbox.overflow.send(refusal);
+                        self.broker.handle_disconnected(peer, Instant::now());
                     }
                 }
             }

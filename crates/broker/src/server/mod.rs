@@ -4,8 +4,10 @@ mod gate;
 mod http;
 mod hub;
 mod identity;
+mod memory;
 mod pages;
 mod peer;
+mod strangers;
 
 use std::{
     convert::Infallible,
@@ -25,7 +27,9 @@ use self::{
     gate::Gate,
     hub::{Hub, HubHandle},
     identity::Folder,
+    memory::Memory,
     pages::Served,
+    strangers::Strangers,
 };
 use crate::{
     Durability, StoreError,
@@ -33,8 +37,8 @@ use crate::{
     store::{self, Invites, Reader},
 };
 
-/// The connections that have not shown a token yet. More are closed at once.
-const STRANGERS: usize = 4096;
+/// The large messages that are decoded at a time.
+const DECODERS: usize = 4;
 
 /// A file of the volunteer page: its path without the leading slash, its type and its bytes.
 pub type Asset = (&'static str, &'static str, &'static [u8]);
@@ -79,6 +83,8 @@ pub struct Options {
     pub data: PathBuf,
     /// Whether the store waits for the disk.
     pub durability: Durability,
+    /// The memory that all connections may hold together, an admin's apart.
+    pub peer_memory_bytes: u64,
     /// The volunteer page.
     pub assets: &'static [Asset],
     /// How to admit kernels.
@@ -112,6 +118,8 @@ struct Shared {
     is_private: bool,
     assets: Vec<Served>,
     admit: Admit,
+    memory: Memory,
+    decoders: Semaphore,
     reader: Reader,
     hub: HubHandle,
 }
@@ -129,8 +137,18 @@ pub struct Server {
 impl Server {
     /// Opens the store and binds the listener.
     pub async fn bind(options: Options) -> Result<Self, ServerError> {
-        let Options { listen, exposure, url, name, about, data, durability, assets, admit } =
-            options;
+        let Options {
+            listen,
+            exposure,
+            url,
+            name,
+            about,
+            data,
+            durability,
+            peer_memory_bytes,
+            assets,
+            admit,
+        } = options;
         let folder = Folder::lock(&data)?;
         let refused = |error| ServerError::Listen { address: listen, error };
         let listener = TcpListener::bind(listen).await.map_err(refused)?;
@@ -160,9 +178,12 @@ impl Server {
         let keys = folder.keys()?;
         let (writer, reader, jobs) = store::open(&data, durability)?;
         let seed = getrandom::u64().expect("the operating system has a source of randomness");
-        let (hub, handle) = Hub::new(Broker::new(keys.leases, seed, jobs, Instant::now()), writer);
+        let mut broker = Broker::new(keys.leases, seed, jobs, Instant::now());
+        let invites = Invites::open(&data, durability)?;
+        invites.all()?.into_iter().for_each(|(id, record)| broker.set_quota(id, record.quota));
+        let (hub, handle) = Hub::new(broker, writer);
         let link = Link { url, token: keys.invite, fingerprint };
-        let gate = Gate::new(keys, link, Invites::open(&data, durability)?)?;
+        let gate = Gate::new(keys, link, invites)?;
         let is_private = bound.ip().is_loopback() && exposure != Exposure::BehindProxy;
         let assets = assets.iter().map(Served::from).collect();
         Ok(Self {
@@ -176,6 +197,8 @@ impl Server {
                 is_private,
                 assets,
                 admit,
+                memory: Memory::new(peer_memory_bytes),
+                decoders: Semaphore::new(DECODERS),
                 reader,
                 hub: handle,
             }),
@@ -206,18 +229,25 @@ impl Server {
 
     /// Serves until the future is dropped.
     pub async fn run(mut self) -> Result<Infallible, ServerError> {
-        let strangers = Arc::new(Semaphore::new(STRANGERS));
+        let (strangers, mut serial) = (Strangers::default(), 0);
         let accept = async {
             loop {
                 let Ok((stream, from)) = self.listener.accept().await else {
-                    // Most likely no file descriptor is free, and one soon will be.
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    // Most likely no file descriptor is free.
+                    let pause = if strangers.evict() { 1 } else { 100 };
+                    tokio::time::sleep(Duration::from_millis(pause)).await;
                     continue;
                 };
-                if let Ok(stranger) = strangers.clone().try_acquire_owned() {
-                    let (peer, tls) = ((stream, from.ip().to_canonical()), self.tls.clone());
-                    tokio::spawn(http::serve(peer, tls, stranger, self.shared.clone()));
-                }
+                serial += 1;
+                let (stranger, evicted) = strangers.enter(serial);
+                let (peer, tls) = ((stream, from.ip().to_canonical()), self.tls.clone());
+                let shared = self.shared.clone();
+                tokio::spawn(async move {
+                    tokio::select! {
+                        () = http::serve(peer, tls, stranger, shared) => {}
+                        Ok(()) = evicted => {}
+                    }
+                });
             }
         };
         tokio::select! {

@@ -11,7 +11,10 @@ use std::{
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
 use http_body_util::Full;
-use hyper::{HeaderMap, Method, StatusCode, header, http::request::Parts};
+use hyper::{
+    HeaderMap, Method, StatusCode, header,
+    http::{request::Parts, uri::Authority},
+};
 use pitchin_core::{
     access::Grant,
     link::Token,
@@ -50,8 +53,8 @@ pub(super) async fn respond(request: Parts, from: IpAddr, shared: Arc<Shared>) -
             let about = json!({ "name": shared.name, "about": shared.about, "grant": grant, "version": version });
             with(StatusCode::OK, "application/json", about.to_string().into())
         }),
-        (&Method::POST, "join") => {
-            let code = text(&request.headers, "pitchin-code").unwrap_or_default();
+        // Another site's page can post, but not with this header, so it cannot use up the guesses.
+        (&Method::POST, "join") if let Some(code) = text(&request.headers, "pitchin-code") => {
             let link = shared.gate.redeem(code, from, Instant::now()).map(|link| link.to_string());
             link.map(|link| plain(StatusCode::OK, link.rsplit('#').next().unwrap_or_default()))
         }
@@ -61,7 +64,7 @@ pub(super) async fn respond(request: Parts, from: IpAddr, shared: Arc<Shared>) -
         }),
         (&Method::GET, "metrics") => match pass(&request.headers, &shared) {
             Ok(pass) if *pass.caller.grant == Grant::Admin => Ok(metrics(&shared).await),
-            _ if shared.is_private && from.is_loopback() => Ok(metrics(&shared).await),
+            _ if shared.is_private && from.is_loopback() && names_loopback(&request.headers) => Ok(metrics(&shared).await),
             _ => Err(Cause::Token.because("the metrics need an admin's token, as a bearer token")),
         },
         (&Method::OPTIONS, "about") => Ok(plain(StatusCode::NO_CONTENT, "")),
@@ -83,6 +86,15 @@ pub(super) async fn respond(request: Parts, from: IpAddr, shared: Arc<Shared>) -
 
 pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// Whether the request was meant for this machine. Another site can point its own name here.
+fn names_loopback(headers: &HeaderMap) -> bool {
+    let host = text(headers, header::HOST).and_then(|host| host.parse::<Authority>().ok());
+    host.is_some_and(|host| match host.host().trim_matches(['[', ']']) {
+        "localhost" => true,
+        other => other.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
+    })
 }
 
 /// What the request's bearer token grants. That is the part of a link after its `#`.

@@ -1,6 +1,14 @@
 //! A connection once it is a WebSocket: the handshake, the limits, and the bytes in and out.
 
-use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{
@@ -20,7 +28,7 @@ use pitchin_core::{
 };
 use serde::de::DeserializeOwned;
 use tokio::{
-    sync::{OwnedSemaphorePermit, mpsc},
+    io::{AsyncRead, AsyncWrite},
     time::{Instant, timeout},
 };
 use tokio_tungstenite::{
@@ -35,7 +43,9 @@ use tokio_tungstenite::{
 use super::{
     Shared,
     http::PATIENCE,
-    hub::{Request, Session},
+    hub::{Queue, Queued, Request, Session},
+    memory::{Budget, Intake},
+    strangers::Stranger,
 };
 use crate::{
     record::Tensor,
@@ -43,7 +53,7 @@ use crate::{
     store::Reader,
 };
 
-type Socket = WebSocketStream<TokioIo<Upgraded>>;
+type Socket = WebSocketStream<Intake<TokioIo<Upgraded>>>;
 
 /// The bytes of a peer's first message, in this and any later version.
 const HELLO_BYTES: usize = 4096;
@@ -52,15 +62,26 @@ const MESSAGE_RATE: u32 = 10_000;
 const BURST: Duration = Duration::from_secs(2);
 /// Hashing and copying this many bytes takes less time than handing them to another thread.
 const QUICK_BYTES: u64 = 64 << 10;
+/// About how much more a reflection takes in memory than encoded.
+const REFLECTION_GROWTH: u64 = 8;
+/// What a socket reads at a time, and what it gathers before it writes.
+const BUFFER_BYTES: usize = 128 << 10;
 /// How long a refused peer has to read why.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Why a connection ends: a refusal to send, or `None` if the peer is gone.
 type End = Option<Refusal>;
 
-async fn open(stream: TokioIo<Upgraded>, message_bytes: usize) -> Socket {
+async fn open<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    message_bytes: usize,
+) -> WebSocketStream<S> {
+    let buffer_bytes = message_bytes.min(BUFFER_BYTES);
     let config = WebSocketConfig::default()
-        .read_buffer_size(message_bytes.min(128 << 10))
+        .read_buffer_size(buffer_bytes)
+        .write_buffer_size(buffer_bytes)
+        // Pongs would otherwise pile up for a peer that pings and does not read.
+        .max_write_buffer_size(message_bytes + 2 * buffer_bytes)
         .max_message_size(Some(message_bytes))
         .max_frame_size(Some(message_bytes));
     WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await
@@ -69,7 +90,7 @@ async fn open(stream: TokioIo<Upgraded>, message_bytes: usize) -> Socket {
 pub(super) async fn serve(
     stream: TokioIo<Upgraded>,
     (from, origin): (IpAddr, Option<String>),
-    stranger: OwnedSemaphorePermit,
+    stranger: Stranger,
     shared: Arc<Shared>,
 ) {
     let mut socket = open(stream, HELLO_BYTES).await;
@@ -81,12 +102,14 @@ pub(super) async fn serve(
         let hello = Hello::decode(&bytes)?;
         let pass = shared.gate.check(&hello.token)?;
         pass.allows(hello.purpose, origin.as_deref())?;
-        Ok::<_, End>((hello.purpose, pass))
+        let budget = shared.memory.budget(&pass.caller);
+        let buffers = budget.hold(2 * BUFFER_BYTES as u64)?;
+        Ok::<_, End>((hello.purpose, pass, budget, buffers))
     };
     let log = |end: &End| {
         end.as_ref().inspect(|refusal| tracing::warn!(%from, reason = text::one_line(&refusal.message), "peer refused"));
     };
-    let (purpose, pass) = match hello.await {
+    let (purpose, pass, budget, _buffers) = match hello.await {
         Ok(admitted) => admitted,
         Err(end) => {
             log(&end);
@@ -95,16 +118,19 @@ pub(super) async fn serve(
     };
     drop(stranger);
     // A peer sends nothing until it is greeted, so no byte is lost with the small buffer.
-    let mut socket = open(socket.into_inner(), MESSAGE_BYTES as usize).await;
+    let pending = Arc::<AtomicU64>::default();
+    let stream = Intake::new(socket.into_inner(), &budget, pending.clone());
+    let mut socket = open(stream, MESSAGE_BYTES as usize).await;
     if send(&mut socket, wire::encode(&Greeting::Ok(()))).await.is_err() {
         return;
     }
 
-    let (session, outbox) = shared.hub.connect();
+    let (session, queue, overflowed) = shared.hub.connect(&pass.caller, budget.clone());
     let (mut sink, mut stream) = socket.split();
     let Err(end) = tokio::select! {
-        end = read(&mut stream, (purpose, &pass.caller), &session, &shared) => end,
-        end = write(&mut sink, (purpose, &pass.caller), outbox, &shared) => end,
+        Ok(refusal) = overflowed => Err(Some(refusal)),
+        end = write(&mut sink, purpose, (queue, &budget), &shared) => end,
+        end = read((&mut stream, &pending), (purpose, &pass.caller), (&session, &budget), &shared) => end,
         refusal = pass.ended() => Err(Some(refusal)),
     };
     log(&end);
@@ -113,34 +139,48 @@ pub(super) async fn serve(
         Purpose::Work => wire::encode(&ToWorker::Refused(refusal)),
         Purpose::Submit => wire::encode(&ToSubmitter::Refused(refusal)),
     });
-    refuse(sink.reunite(stream).expect("the halves are of one socket"), last_words).await;
+    let mut socket = sink.reunite(stream).expect("the halves are of one socket");
+    socket.get_mut().stop_counting();
+    refuse(socket, last_words).await;
 }
 
 async fn read(
-    stream: &mut SplitStream<Socket>,
+    (stream, pending): (&mut SplitStream<Socket>, &AtomicU64),
     (purpose, caller): (Purpose, &Caller),
-    session: &Session,
+    (session, budget): (&Session, &Arc<Budget>),
     shared: &Arc<Shared>,
 ) -> Result<Infallible, End> {
     let mut allowance = Allowance::new();
     loop {
         let bytes = receive(stream, &mut allowance).await?;
-        let size = bytes.len();
-        let request = match purpose {
-            Purpose::Work => Request::Worker(decode(bytes).await?),
-            Purpose::Submit => submission(decode(bytes).await?, caller, shared).await?,
+        pending.store(0, Ordering::Relaxed);
+        let (request, weight) = match purpose {
+            Purpose::Work => decode(bytes, Request::Worker, shared).await?,
+            Purpose::Submit => {
+                let caller = caller.clone();
+                decode(bytes, |it| Request::Submitter(caller, it, Vec::new()), shared).await?
+            }
         };
-        session.request(request, size).await;
+        let mut hold = budget.hold(weight as u64)?;
+        let request = match request {
+            Request::Submitter(caller, message, _) => {
+                submission(message, caller, |more| hold.reach(weight as u64 + more), shared).await?
+            }
+            other => other,
+        };
+        session.request(request, weight).await;
     }
 }
 
-/// Does the part of a submitter's request that is not the state machine's.
+/// Does the part of a submitter's request that is not the state machine's. `afford` is told the
+/// bytes that this adds to it.
 async fn submission(
     mut message: FromSubmitter,
-    caller: &Caller,
+    caller: Caller,
+    mut afford: impl FnMut(u64) -> Result<(), Refusal>,
     shared: &Arc<Shared>,
 ) -> Result<Request, End> {
-    let mut kernels = Vec::new();
+    let (mut kernels, mut described) = (Vec::new(), 0);
     match &mut message {
         FromSubmitter::Submit(_, spec) => {
             // The public must not get to put text before the compiler.
@@ -148,17 +188,28 @@ async fn submission(
             conformed.map_err(|breach| Cause::Input.because(breach))?;
             for program in spec.kernels().iter().take(PASSES) {
                 let admitted = (shared.admit)(program.clone()).await;
-                kernels
-                    .push(admitted.map_err(|it| Cause::Input.because(it.render(&program.name)))?);
+                let kernel =
+                    admitted.map_err(|it| Cause::Input.because(it.render(&program.name)))?;
+                described += wire::encoded_size(&kernel) as u64;
+                if described > MESSAGE_BYTES {
+                    let most = Size(MESSAGE_BYTES);
+                    let why =
+                        format!("the types of the job's kernels take over {most} to describe");
+                    return Err(Some(Cause::Input.because(why)));
+                }
+                afford(described * REFLECTION_GROWTH)?;
+                kernels.push(kernel);
             }
         }
         FromSubmitter::Invite(request) if *caller.grant == Grant::Admin => {
             let (request, shared) = (request.clone(), shared.clone());
-            return aside(false, move || Ok(Request::Answered(shared.gate.answer(request)?))).await;
+            let usage = shared.hub.usage().await.ok_or(None)?;
+            let answer = move || Ok(Request::Answered(shared.gate.answer(request, &usage)?));
+            return aside(false, answer).await;
         }
         _ => {}
     }
-    Ok(Request::Submitter(caller.clone(), message, kernels))
+    Ok(Request::Submitter(caller, message, kernels))
 }
 
 /// Does `work` here if it is `quick`, and otherwise where it holds up no other connection.
@@ -169,37 +220,43 @@ async fn aside<T: Send + 'static>(
     if quick { work() } else { tokio::task::spawn_blocking(work).await.map_err(|_| None)? }
 }
 
-async fn decode<T: DeserializeOwned + Send + 'static>(bytes: Bytes) -> Result<T, End> {
+/// The request that `bytes` hold, and the memory that it takes.
+async fn decode<T: DeserializeOwned + Send + 'static>(
+    bytes: Bytes,
+    request: impl FnOnce(T) -> Request,
+    shared: &Shared,
+) -> Result<(Request, usize), End> {
     let quick = bytes.len() as u64 <= QUICK_BYTES;
-    aside(quick, move || wire::decode(&bytes).map_err(|error| Some(Cause::Protocol.because(error))))
-        .await
+    let _turn = if quick { None } else { shared.decoders.acquire().await.ok() };
+    let decode =
+        move || wire::decode_weighed(&bytes).map_err(|it| Some(Cause::Protocol.because(it)));
+    aside(quick, decode).await.map(|(message, weight)| (request(message), weight))
 }
 
 async fn write(
     sink: &mut SplitSink<Socket, Message>,
-    (purpose, caller): (Purpose, &Caller),
-    mut outbox: mpsc::Receiver<Result<Outgoing, Refusal>>,
+    purpose: Purpose,
+    (mut queue, budget): (Queue, &Arc<Budget>),
     shared: &Arc<Shared>,
 ) -> Result<Infallible, End> {
+    let mut buffer = budget.hold(0)?;
     loop {
-        let bytes = match (timeout(HEARTBEAT, outbox.recv()).await, purpose) {
+        let bytes = match (timeout(HEARTBEAT, queue.recv()).await, purpose) {
             (Err(_), Purpose::Work) => wire::encode(&ToWorker::Heartbeat),
             (Err(_), Purpose::Submit) => wire::encode(&ToSubmitter::Heartbeat),
-            (Ok(None), _) if shared.hub.has_stopped() => return Err(None),
-            (Ok(None), _) => {
-                return Err(Some(
-                    Cause::Busy.because("this peer does not keep up with its messages"),
-                ));
-            }
-            (Ok(Some(Ok(Outgoing::Submitter(ToSubmitter::Status(status))))), _)
-                if caller.narrowing().is_some() =>
-            {
-                wire::encode(&ToSubmitter::Status(status.without_names()))
-            }
-            (Ok(Some(outgoing)), _) => encode(outgoing?, purpose, shared).await?,
+            (Ok(next), _) => match next.ok_or(None)?? {
+                (Queued::Encoded(bytes), _) => bytes,
+                (Queued::Later(outgoing), _) => {
+                    if let Outgoing::Data(.., slice) = &outgoing {
+                        buffer.reach(slice.size())?;
+                    }
+                    encode(outgoing, purpose, shared).await?
+                }
+            },
         };
+        buffer.reach(bytes.len() as u64)?;
         sink.feed(Message::Binary(bytes)).await.map_err(|_| None)?;
-        if outbox.is_empty() {
+        if queue.is_empty() {
             sink.flush().await.map_err(|_| None)?;
         }
     }
@@ -254,7 +311,7 @@ async fn receive(
     socket: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
     allowance: &mut Allowance,
 ) -> Result<Bytes, End> {
-    use tungstenite::Error::{Capacity, Protocol};
+    use tungstenite::Error::{Capacity, Io, Protocol};
     loop {
         let message = socket.next().await.ok_or(None)?;
         allowance.spend()?;
@@ -274,6 +331,7 @@ async fn receive(
             Err(Protocol(error)) if error != ProtocolError::ResetWithoutClosingHandshake => {
                 format!("malformed frame: {error}")
             }
+            Err(Io(error)) => return Err(error.downcast().ok()),
             Ok(Message::Close(_)) | Err(_) => return Err(None),
         };
         return Err(Some(Cause::Protocol.because(fault)));
@@ -282,7 +340,10 @@ async fn receive(
 
 /// Says why, then reads on for a moment: closing with bytes unread would reset the connection, and
 /// the peer would lose the reason.
-async fn refuse(mut socket: Socket, last_words: Option<Bytes>) {
+async fn refuse<S: AsyncRead + AsyncWrite + Unpin>(
+    mut socket: WebSocketStream<S>,
+    last_words: Option<Bytes>,
+) {
     let Some(last_words) = last_words else { return };
     _ = timeout(LINGER, async {
         if send(&mut socket, last_words).await.is_ok() && socket.close(None).await.is_ok() {

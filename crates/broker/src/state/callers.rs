@@ -23,6 +23,8 @@ pub struct Caller {
     pub invite: Option<InviteId>,
     /// What it grants.
     pub grant: Arc<Grant>,
+    /// The bytes that its jobs may keep in the store.
+    pub quota: Option<u64>,
 }
 
 impl Caller {
@@ -67,6 +69,7 @@ impl Broker {
             | Describe(id)
             | Snapshot(id, _)
             | Explain(id)
+            | Delete(id)
             | Collected(id) => match self.owner(id) {
                 Some(owner) if !caller.may_name(owner) => Err(unknown(id)),
                 _ => Ok(()),

@@ -12,6 +12,7 @@ use pitchin_core::{
 use super::{
     Broker, RETENTION, Then,
     job::{Job, Stage},
+    quotas::Charge,
 };
 use crate::record::{Ended, Write};
 
@@ -99,8 +100,13 @@ impl Broker {
         if fingerprint.is_none() {
             self.resumable.remove(&(job.fingerprint.spec, id));
         }
-        let record =
-            Ended { fingerprint, owner: job.owner, ..Ended::new(job.brief.name.clone(), status) };
+        let (owner, stored_bytes) = (job.owner, self.quotas.bytes(id));
+        let record = Ended {
+            fingerprint,
+            owner,
+            stored_bytes,
+            ..Ended::new(job.brief.name.clone(), status)
+        };
         self.recall(plan, now);
         record
     }
@@ -123,6 +129,7 @@ impl Broker {
             }
             self.tell_submitter(peer, ToSubmitter::Status(record.status.clone()));
         }
+        self.quotas.charge(id, Charge::ended(&record));
         self.ended.insert(id, Kept { record, turn: job.turn, expiry: now + RETENTION });
     }
 
@@ -149,6 +156,7 @@ impl Broker {
             record
                 .fingerprint
                 .inspect(|fingerprint| _ = self.resumable.remove(&(fingerprint.spec, id)));
+            self.quotas.release(id);
             self.write(id, Write::Remove, Then::Nothing);
         }
         let is_abandoned = |job: &&Job| match job.stage {

@@ -65,7 +65,11 @@ impl Broker {
     }
 
     /// Says of each device what it holds of a job, or why it holds nothing.
-    pub(super) fn handle_explain(&mut self, peer: PeerId, id: JobId) -> Result<(), Refusal> {
+    pub(super) fn handle_explain(
+        &mut self,
+        (peer, caller): (PeerId, &Caller),
+        id: JobId,
+    ) -> Result<(), Refusal> {
         let job = self.jobs.get(&id);
         if job.is_none() && !self.ended.contains_key(&id) {
             return Err(unknown(id));
@@ -83,7 +87,12 @@ impl Broker {
                         "the job's inputs are still arriving".into()
                     }
                     _ if !job.has_work() => "no item is left to give it".into(),
-                    Some(other) => format!("it is busy with job {}", other.lease.plan.job),
+                    Some(other) => match other.lease.plan.job {
+                        other if self.owner(other).is_some_and(|it| caller.may_discover(it)) => {
+                            format!("it is busy with job {other}")
+                        }
+                        _ => "it is busy with somebody else's job".into(),
+                    },
                     None => "it is about to get some".into(),
                 }),
             };

@@ -117,6 +117,7 @@ impl Job {
             ready,
             tasks,
             contributions,
+            ..
         } = stored;
         let (id, pending) = (PlanId { job: id, revision }, done.gaps(&(0..plan.items)).collect());
         let (name, kernels) = (text::one_line(&spec.name), spec.kernels().into());

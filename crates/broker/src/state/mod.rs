@@ -13,6 +13,7 @@ mod items;
 mod job;
 mod pace;
 mod pool;
+mod quotas;
 mod results;
 mod schedule;
 mod submitters;
@@ -40,6 +41,7 @@ use self::{
     ending::Kept,
     job::{Job, Stage},
     pool::{DeviceKey, Pool},
+    quotas::{Charge, Quotas},
 };
 use crate::record::{Stored, Tensor, Unfinished, Write, Written};
 
@@ -51,6 +53,8 @@ pub const UPLOAD_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 pub const VISITOR_PATIENCE: Duration = Duration::from_secs(60);
 /// The unfinished jobs of one broker.
 pub const UNFINISHED_JOBS: usize = 10_000;
+/// Those of one submitter's link.
+pub const UNFINISHED_OF_A_LINK: usize = 1000;
 /// How often progress is reported and stalls are looked for.
 const TICK: Duration = Duration::from_millis(100);
 /// How often jobs are checked for expiry.
@@ -103,6 +107,7 @@ enum Then {
     Advanced(PlanId),
     Snapshot(PeerId),
     End,
+    Removed(Option<PeerId>),
 }
 
 /// A broker's state machine.
@@ -125,6 +130,7 @@ pub struct Broker {
     idle: BTreeMap<PeerId, String>,
     /// When each public link submitted its last minute's jobs.
     visits: BTreeMap<InviteId, VecDeque<Instant>>,
+    quotas: Quotas,
     totals: Totals,
     throughput: Throughput,
     next_tick: Instant,
@@ -147,6 +153,7 @@ impl Broker {
             pool: Pool::default(),
             idle: BTreeMap::new(),
             visits: BTreeMap::new(),
+            quotas: Quotas::default(),
             totals: Totals::default(),
             throughput: Throughput::new(now),
             next_tick: now,
@@ -161,6 +168,7 @@ impl Broker {
                         .resumable
                         .extend(record.fingerprint.map(|it| ((it.spec, id), it.inputs)));
                     broker.next_turn += 1;
+                    broker.quotas.charge(id, Charge::ended(&record));
                     broker
                         .ended
                         .insert(id, Kept { record: *record, turn: broker.next_turn, expiry });
@@ -184,6 +192,7 @@ impl Broker {
     ) {
         let Receipt { job, then, .. } = receipt;
         match (outcome, &then) {
+            (outcome, &Then::Removed(peer)) => self.removed(job, peer, outcome.map(drop)),
             (Err(reason), _) => self.fail_unwritten(job, &reason, now),
             (Ok(_), &Then::Uploaded(peer, bytes)) => {
                 self.tell_submitter(peer, ToSubmitter::Uploaded(job, bytes));
@@ -254,6 +263,8 @@ impl Broker {
 
     fn enrol(&mut self, stored: Unfinished, now: Instant) -> &mut Job {
         self.next_turn += 1;
+        let Unfinished { id, owner, ref spec, ref plan, delivered, .. } = stored;
+        self.quotas.charge(id, Charge::unfinished(owner, (spec, plan), delivered));
         self.jobs.entry(stored.id).or_insert(Job::new(stored, self.next_turn, now))
     }
 
@@ -284,6 +295,7 @@ impl Broker {
     }
 
     fn write(&mut self, job: JobId, write: Write, then: Then) {
+        self.quotas.note(job, &write);
         // A small job runs without waiting for these, and is often done within that moment.
         let can_wait =
             matches!(write, Write::Create(..) | Write::Input(_)) && self.jobs[&job].is_small();

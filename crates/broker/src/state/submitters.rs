@@ -13,8 +13,10 @@ use pitchin_core::{
 };
 
 use super::{
-    Broker, Caller, Effect, Outgoing, PeerId, Then, UNFINISHED_JOBS, VISITOR_PATIENCE,
+    Broker, Caller, Effect, Outgoing, PeerId, Then, UNFINISHED_JOBS, UNFINISHED_OF_A_LINK,
+    VISITOR_PATIENCE,
     job::{Job, Stage},
+    quotas::Charge,
 };
 use crate::record::{Chunk, Tensor, Unfinished, Write};
 
@@ -49,11 +51,18 @@ impl Broker {
             FromSubmitter::Cancel(id) => self.handle_cancel(peer, id, now)?,
             FromSubmitter::Follow(id) => self.handle_follow(peer, id)?,
             FromSubmitter::Describe(id) => self.handle_describe(peer, id)?,
-            FromSubmitter::Snapshot(id, fold) => self.handle_snapshot(peer, id, fold)?,
-            FromSubmitter::Explain(id) => self.handle_explain(peer, id)?,
+            FromSubmitter::Snapshot(id, fold) => {
+                // Somebody else's look at a job costs its owner nothing.
+                if fold && caller.quota.is_some() {
+                    self.afford_snapshot(id, now)?;
+                }
+                self.handle_snapshot(peer, id, fold)?
+            }
+            FromSubmitter::Explain(id) => self.handle_explain((peer, caller), id)?,
             FromSubmitter::List => self.handle_list(peer, caller, now),
             FromSubmitter::Find(spec) => self.handle_find(peer, caller, spec),
             FromSubmitter::Collected(id) => self.handle_collected(peer, id),
+            FromSubmitter::Delete(id) => self.handle_delete(peer, id)?,
             FromSubmitter::Census => self.handle_census(peer, now),
             // The server answers an admin, since it holds the secret.
             FromSubmitter::Invite(_) => {}
@@ -79,13 +88,21 @@ impl Broker {
         if self.jobs.len() >= UNFINISHED_JOBS {
             return Err(Cause::Busy.because(format!("it holds {UNFINISHED_JOBS} unfinished jobs")));
         }
+        let own = self.jobs.values().filter(|job| job.owner == caller.invite);
+        if caller.quota.is_some() && own.count() >= UNFINISHED_OF_A_LINK {
+            let why = format!("this link has {UNFINISHED_OF_A_LINK} unfinished jobs");
+            return Err(Cause::Rate.because(why));
+        }
         let plan = Plan::new(&spec, kernels).map_err(|error| Cause::Input.because(error))?;
         if let Some(narrowing) = caller.narrowing() {
             narrowing.check_size(&plan).map_err(|error| Cause::Input.because(error))?;
         }
         self.admit_visitor(caller, now)?;
-        self.totals.jobs_submitted += 1;
         let owner = caller.invite;
+        if owner.is_some() {
+            self.afford(caller, Charge::unfinished(owner, (&spec, &plan), 0), now)?;
+        }
+        self.totals.jobs_submitted += 1;
         let job =
             self.enrol(Unfinished { owner, ..Unfinished::new(id, (*spec).clone(), plan) }, now);
         job.patience = caller.narrowing().map_or(job.patience, |_| VISITOR_PATIENCE);

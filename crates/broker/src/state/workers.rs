@@ -26,7 +26,11 @@ impl Broker {
             FromWorker::Register { id, name, devices, held } => {
                 return self.register(peer, id, &name, devices, held, now);
             }
-            FromWorker::Deliver(lease, steps) => return self.deliver(peer, lease, steps, now),
+            FromWorker::Deliver(lease, steps) => {
+                let verdict = self.deliver(peer, lease, steps, now);
+                self.enforce_quotas(now);
+                return verdict;
+            }
             FromWorker::Fetch(plan, slice) => {
                 let answer = match self.may_read(peer, plan, &slice, now) {
                     true => match self.jobs[&plan.job].small_input(&slice) {
@@ -38,8 +42,9 @@ impl Broker {
                 self.effects.push_back(Effect::Send(peer, answer));
             }
             FromWorker::Identify(plan, slice) => {
-                let job =
-                    Self::running(&mut self.jobs, plan).filter(|job| job.briefed.contains(&peer));
+                let mut leases = self.pool.of(peer).flat_map(|(_, device)| &device.leases);
+                let is_held = leases.any(|active| active.lease.plan == plan);
+                let job = Self::running(&mut self.jobs, plan).filter(|_| is_held);
                 let buffer = job.and_then(|job| job.plan().buffers.get(slice.buffer));
                 let answer = match buffer.filter(|it| it.is_sent() && it.is_common()) {
                     Some(buffer) if slice.lies_within(&(0..buffer.bytes)) => {
@@ -92,12 +97,17 @@ impl Broker {
             let sealed = blake3::hash(&self.seal(&lease, worker)) == blake3::hash(&lease.seal);
             match Self::running(&mut self.jobs, lease.plan) {
                 None => self.tell_worker(peer, ToWorker::Forget(lease.plan)),
-                Some(_)
+                Some(job)
                     if sealed
                         && lease.device < count
+                        && lease.items.end <= job.plan().items
                         && self.pool.find(peer, lease.id).is_none() =>
                 {
-                    self.grant(peer, lease, None, now);
+                    // A seal outlasts its lease, and must not open the rows of one that is over.
+                    match job.open(&lease.items) {
+                        Some(_) => self.grant(peer, lease, None, now),
+                        None => self.settle_when_durable(peer, &lease),
+                    }
                 }
                 Some(_) => self.tell_worker(peer, ToWorker::Settled(lease.id)),
             }
@@ -128,14 +138,12 @@ impl Broker {
     fn may_read(&mut self, peer: PeerId, plan: PlanId, slice: &Slice, now: Instant) -> bool {
         let Some(job) = Self::running(&mut self.jobs, plan) else { return false };
         let buffer = job.plan().buffers.get(slice.buffer).filter(|buffer| buffer.is_sent());
-        let Some(buffer) = buffer.filter(|_| job.briefed.contains(&peer)) else { return false };
-        // What is common to all tasks outlasts the lease that first needed it.
-        let mut allowed = buffer.is_common() && slice.lies_within(&(0..buffer.bytes));
+        let Some(buffer) = buffer else { return false };
         let needs = |active: &Active| {
             let held = [buffer.header(), buffer.body(&active.lease.items)];
             active.lease.plan == plan && held.iter().any(|bytes| slice.lies_within(bytes))
         };
-        let mut due = false;
+        let (mut allowed, mut due) = (false, false);
         let leases = self.pool.of(peer).flat_map(|(_, device)| &mut device.leases);
         for active in leases.filter(|active| needs(active)) {
             allowed = true;
@@ -164,16 +172,17 @@ impl Broker {
                 job.requeue(&rest);
                 requeued.insert(job.id());
             }
-            // Some of its tasks may have results that are not durable yet.
-            self.pool.devices.entry((peer, lease.device)).and_modify(|device| device.settling += 1);
-            self.write(
-                lease.plan.job,
-                Write::Barrier,
-                Then::Settle((peer, lease.device), lease.id),
-            );
+            self.settle_when_durable(peer, &lease);
         }
         self.offer_all(requeued, now);
         self.fill(&keys, now);
+    }
+
+    /// Ends a lease, some of whose tasks may have results that are not durable yet.
+    fn settle_when_durable(&mut self, peer: PeerId, lease: &Lease) {
+        let key = (peer, lease.device);
+        self.pool.devices.entry(key).and_modify(|device| device.settling += 1);
+        self.write(lease.plan.job, Write::Barrier, Then::Settle(key, lease.id));
     }
 
     pub(super) fn withdraw(&mut self, keys: &[DeviceKey], now: Instant) {

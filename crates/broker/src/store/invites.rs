@@ -19,6 +19,7 @@ pub(crate) struct InviteRecord {
     pub(crate) grant: Arc<Grant>,
     pub(crate) created: SystemTime,
     pub(crate) expiry: Option<SystemTime>,
+    pub(crate) quota: Option<u64>,
 }
 
 impl InviteRecord {

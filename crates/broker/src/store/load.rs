@@ -42,6 +42,10 @@ fn unfinished(database: &Connection, row: &Row<'_>) -> Result<Unfinished, StoreE
         let (size, hash): (u64, _) = blob?;
         (job.uploaded, job.inputs) = (job.uploaded + size, job.inputs.then(BlobHash(hash)));
     }
+    let select = "SELECT coalesce(sum(size), 0) FROM chunks WHERE job = ? AND tensor != ?";
+    let mut delivered = database.prepare_cached(select)?;
+    job.delivered =
+        delivered.query_one(params![key(id), tensors::code(Tensor::Input)], |row| row.get(0))?;
     let mut tasks = database.prepare_cached("SELECT first, past FROM tasks WHERE job = ?")?;
     for task in tasks.query_map([key(id)], |row| Ok(row.get(0)?..row.get(1)?))? {
         job.done.insert(task?);

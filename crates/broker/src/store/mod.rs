@@ -8,6 +8,7 @@ mod finish;
 mod invites;
 mod load;
 mod ready;
+mod reserve;
 mod tensors;
 #[cfg(test)]
 mod tests;
@@ -28,11 +29,9 @@ use pitchin_core::{
 };
 use rusqlite::Connection;
 
-use self::blobs::Blobs;
-pub(crate) use self::{
-    invites::{InviteRecord, Invites},
-    write::{Outcome, Writer},
-};
+pub(crate) use self::invites::{InviteRecord, Invites};
+pub use self::write::{Outcome, Writer};
+use self::{blobs::Blobs, reserve::Reserve};
 use crate::record::{Chunk, Stored, Tensor};
 
 /// The version of the store's format, kept in SQLite's `user_version`.
@@ -75,7 +74,7 @@ impl StoreError {
 }
 
 /// Reads tensors and plans, from any thread.
-pub(crate) struct Reader {
+pub struct Reader {
     database: Mutex<Connection>,
     blobs: Arc<Blobs>,
 }
@@ -105,18 +104,14 @@ impl Reader {
         Ok(serde_json::from_str(&plan)?)
     }
 
-    pub(crate) fn read(
-        &self,
-        job: JobId,
-        tensor: Tensor,
-        slice: &Slice,
-    ) -> Result<Bytes, StoreError> {
+    /// The bytes of `slice`.
+    pub fn read(&self, job: JobId, tensor: Tensor, slice: &Slice) -> Result<Bytes, StoreError> {
         self.join(self.find(job, tensor, slice)?, slice)
     }
 }
 
 /// Opens the store in `folder`, creating it if need be, and returns the jobs that it holds.
-pub(crate) fn open(
+pub fn open(
     folder: &Path,
     durability: Durability,
 ) -> Result<(Writer, Reader, Vec<Stored>), StoreError> {
@@ -136,7 +131,8 @@ pub(crate) fn open(
     let jobs = load::jobs(&database)?;
     let reader =
         Reader { database: Mutex::new(connect(folder, durability)?), blobs: blobs.clone() };
-    Ok((Writer::new(database, blobs), reader, jobs))
+    let reserve = Reserve::new(folder.join("reserve"), durability);
+    Ok((Writer::new(database, blobs, reserve), reader, jobs))
 }
 
 fn connect(folder: &Path, durability: Durability) -> Result<Connection, StoreError> {

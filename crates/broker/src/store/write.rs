@@ -13,15 +13,17 @@ use pitchin_core::{
 };
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::{StoreError, blobs::Blobs, finish, key, tensors, unix_seconds};
+use super::{StoreError, blobs::Blobs, finish, key, reserve::Reserve, tensors, unix_seconds};
 use crate::record::{Ended, Tensor, Write, Written};
 
 /// What became of a write, or why it failed.
-pub(crate) type Outcome = Result<Written, String>;
+pub type Outcome = Result<Written, String>;
 
-pub(crate) struct Writer {
+/// Changes the store.
+pub struct Writer {
     database: Connection,
     blobs: Arc<Blobs>,
+    reserve: Reserve,
     /// Jobs of which a write has failed. Later ones may depend on it, so they fail too.
     failed: HashMap<JobId, String>,
 }
@@ -48,13 +50,31 @@ pub(super) fn is_held(database: &Connection, hash: BlobHash) -> Result<bool, Sto
 }
 
 impl Writer {
-    pub(super) fn new(database: Connection, blobs: Arc<Blobs>) -> Self {
+    pub(super) fn new(database: Connection, blobs: Arc<Blobs>, reserve: Reserve) -> Self {
         database.set_prepared_statement_cache_capacity(64);
-        Self { database, blobs, failed: HashMap::new() }
+        Self { database, blobs, reserve, failed: HashMap::new() }
     }
 
     /// Makes `writes` durable together. A failure spoils only the jobs that it concerns.
-    pub(crate) fn commit(&mut self, writes: &[(JobId, &Write)]) -> Vec<Outcome> {
+    pub fn commit(&mut self, writes: &[(JobId, &Write)]) -> Vec<Outcome> {
+        let mut outcomes = self.commit_once(writes);
+        let removals =
+            writes.iter().zip(&mut outcomes).filter(|((_, it), _)| **it == Write::Remove);
+        let failed: Vec<_> = removals.filter(|(_, outcome)| outcome.is_err()).collect();
+        // Removals are how a full disk gets room again, so they get a try with room of their own.
+        for (write, outcome) in failed {
+            self.reserve.spend();
+            *outcome = self.commit_once(&[*write]).remove(0);
+            // The log would otherwise keep the room that it has just taken.
+            _ = self.database.pragma_update(None, "wal_checkpoint", "TRUNCATE");
+        }
+        if writes.iter().any(|(_, write)| matches!(write, Write::Remove)) {
+            self.reserve.fill();
+        }
+        outcomes
+    }
+
+    fn commit_once(&mut self, writes: &[(JobId, &Write)]) -> Vec<Outcome> {
         // A removal depends on no earlier write.
         for (job, _) in writes.iter().filter(|(_, write)| matches!(write, Write::Remove)) {
             self.failed.remove(job);
@@ -87,10 +107,10 @@ impl Writer {
         // Were it deferred, a change to the invites between its first read and write would fail it.
         let transaction = self.database.transaction_with_behavior(TransactionBehavior::Immediate);
         let transaction = transaction.map_err(|error| (None, error.into()))?;
-        let ending = writes.iter().filter(
-            |(_, write)| {
- matches!(write, Write::End(brief, ended) if ended.status.phase.state() == State::Done && finish::is_whole(&brief.plan)) },
-        );
+        let ending = writes.iter().filter(|(_, write)| {
+            let Write::End(brief, ended) = write else { return false };
+            ended.status.phase.state() == State::Done && finish::is_whole(&brief.plan)
+        });
         let (mut ending, mut outcomes): (HashSet<_>, _) =
             (ending.map(|&(job, _)| job).collect(), Vec::new());
         for (job, _) in writes.iter().filter(|(_, write)| matches!(write, Write::Snapshot(..))) {
@@ -183,6 +203,9 @@ impl Change<'_> {
                 let mut ended = ended.clone();
                 self.finish(&brief.plan, &mut ended)?;
                 self.drop_unready(&ended)?;
+                if ended.owner.is_some() {
+                    ended.stored_bytes = Ended::LEAST_BYTES + self.stored_bytes()?;
+                }
                 let record = serde_json::to_string(&ended)?;
                 self.run(
                     "UPDATE jobs SET ended = ?, ended_at = ? WHERE id = ?",
@@ -209,6 +232,15 @@ impl Change<'_> {
         parameters: impl rusqlite::Params,
     ) -> Result<usize, StoreError> {
         Ok(self.database.prepare_cached(sql)?.execute(parameters)?)
+    }
+
+    fn stored_bytes(&self) -> Result<u64, StoreError> {
+        let mut select = self.database.prepare_cached(
+            "SELECT length(spec) + length(plan)
+                 + (SELECT coalesce(sum(size), 0) FROM chunks WHERE job = ?1)
+             FROM jobs WHERE id = ?1",
+        )?;
+        Ok(select.query_one([key(self.job)], |row| row.get(0))?)
     }
 
     /// Writes a blob's file, unless the job holds it already.

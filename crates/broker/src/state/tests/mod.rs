@@ -29,7 +29,7 @@ const A: PeerId = PeerId(1);
 const B: PeerId = PeerId(2);
 const C: PeerId = PeerId(3);
 fn admin() -> Caller {
-    Caller { invite: None, grant: std::sync::Arc::new(pitchin_core::access::Grant::Admin) }
+    Caller { invite: None, grant: pitchin_core::access::Grant::Admin.into(), quota: None }
 }
 
 const SECOND: Duration = Duration::from_secs(1);

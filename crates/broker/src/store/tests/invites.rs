@@ -15,7 +15,8 @@ impl Disk {
 fn record(grant: Grant) -> InviteRecord {
     let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
     let expiry = (grant == Grant::Volunteer).then(|| at(2_000_000_000));
-    InviteRecord { label: "class".into(), grant: grant.into(), created: at(1_800_000_000), expiry }
+    let (label, created, quota) = ("class".into(), at(1_800_000_000), grant.quota(None));
+    InviteRecord { label, grant: grant.into(), created, expiry, quota }
 }
 
 /// Leaves an invite with each grant, and one that was revoked. It returns those in force.
