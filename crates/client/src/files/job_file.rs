@@ -80,9 +80,14 @@ impl JobFile {
             return Err(RequestError::Key(format!("{path}: a job file may have at most {most}")));
         }
         let text = String::from_utf8(bytes).map_err(|_| RequestError::Encoding(path.into()))?;
+        Self::parse(path, &text)
+    }
+
+    /// Reads `text` as the file at `path`.
+    pub fn parse(path: &str, text: &str) -> Result<Self> {
         let folder = Path::new(path).parent().and_then(Path::to_str).unwrap_or_default();
-        let source = Source { path, folder, text: &text };
-        let table = DeTable::parse(&text).map_err(|error| {
+        let source = Source { path, folder, text };
+        let table = DeTable::parse(text).map_err(|error| {
             let why = RequestError::Key(format!("it is not valid TOML: {}", error.message()));
             source.place(error.span().map_or(0, |span| span.start)).blame(why)
         })?;
