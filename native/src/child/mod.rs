@@ -6,6 +6,7 @@
 
 pub(crate) mod admit;
 pub(crate) mod engine;
+mod memory;
 mod process;
 
 use std::io::{self, BufWriter, Read, Write};
@@ -37,6 +38,10 @@ pub(crate) enum Role {
 }
 
 pub(crate) fn main(role: Role) -> Result<(), Failure> {
+    memory::confine(match role {
+        Role::Admit | Role::Adapters => 0,
+        Role::Gpu { memory_bytes, .. } | Role::Cpu { memory_bytes, .. } => memory_bytes,
+    })?;
     let mut parent = BufWriter::new(private_output().map_err(Failure::job)?);
     let mut work = async move || match role {
         Role::Admit => {
