@@ -1,10 +1,12 @@
 //! Each link grants what it is for and no more, and the broker's plain HTTP says how it is doing.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::TcpStream,
 };
 
+use pitchin_core::link::Link;
 use serde_json::{Value, json};
 
 use crate::harness::{
@@ -17,7 +19,7 @@ fn ask(link: &str, noun: &str, words: &str) -> Outcome {
 }
 
 /// Makes an invite, and returns its link and its id.
-fn invite(broker: &Broker, flags: &str) -> [String; 2] {
+pub(crate) fn invite(broker: &Broker, flags: &str) -> [String; 2] {
     let invite = ask(&broker.admin, "invite", &format!("create {flags}")).succeeds().json();
     ["link", "id"].map(|key| invite[key].as_str().unwrap().into())
 }
@@ -25,8 +27,8 @@ fn invite(broker: &Broker, flags: &str) -> [String; 2] {
 /// The status and the body of the answer to a request.
 fn http(broker: &Broker, line: &str, header: &str) -> (u16, String) {
     let (mut stream, mut answer) = (TcpStream::connect(broker.address).unwrap(), String::new());
-    write!(stream, "{line} HTTP/1.1\r\nhost: pool\r\nconnection: close\r\n{header}\r\n\r\n")
-        .unwrap();
+    let host = if header.starts_with("host") { "" } else { "host: localhost:1\r\n" };
+    write!(stream, "{line} HTTP/1.1\r\n{host}connection: close\r\n{header}\r\n\r\n").unwrap();
     stream.read_to_string(&mut answer).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }
@@ -72,13 +74,112 @@ fn a_submitter_has_its_own_jobs_and_nothing_else() {
     broker.crash_and_restart();
     let jobs = |link| job.manage(link, "list").succeeds().json().as_array().unwrap().len();
     assert_eq!([&ada, &bob, &deputy].map(|link| jobs(link)), [1, 0, 1]);
-    for verb in ["show", "cancel", "wait", "explain", "results"] {
+    for verb in ["show", "cancel", "wait", "explain", "results", "delete"] {
         job.manage(&bob, &format!("{verb} {id}")).fails(2, &["no job"]);
     }
     assert!(job.detach(&bob) != id && job.detach(&ada) == id);
     ask(&ada, "invite", "create --admin").fails(2, &["an admin's link"]);
     ask(&ada, "worker", "list").fails(2, &["an admin's link"]);
     Worker::launch(&ada, "spy", Device::Cpu).process.finish().fails(2, &["only runs jobs"]);
+}
+
+/// What an invite's jobs count for, and its quota.
+fn storage(broker: &Broker) -> [u64; 2] {
+    let listed = ask(&broker.admin, "invite", "list").succeeds().json();
+    ["stored", "quota"].map(|key| listed[0][key].as_u64().unwrap())
+}
+
+#[test]
+fn a_quota_counts_inputs_and_outputs_and_deleting_a_job_makes_room() {
+    let mut broker = Broker::start();
+    let [link, _] = invite(&broker, "--submitter --quota 1MiB");
+    let run = |job: &Job| job.finish(job.start(&link));
+    run(&Job::collatz(200_000)).fails(2, &["needs 1.6 MiB", "quota is 1 MiB"]);
+    let (first, second) = (Job::collatz(100_000), Job::collatz(100_001));
+    let id = first.detach(&link);
+    let reserved = storage(&broker);
+    assert!((800_000..850_000).contains(&reserved[0]) && reserved[1] == 1 << 20, "{reserved:?}");
+    broker.crash_and_restart();
+    assert_eq!(storage(&broker), reserved);
+    run(&second).fails(1, &["quota of 1 MiB", "job delete"]);
+    first.manage(&link, &format!("delete {id}")).fails(2, &["cancel it first"]);
+
+    let _worker = Worker::start(&broker.invite, "desktop", Device::Cpu);
+    first.manage(&link, &format!("wait {id}")).succeeds();
+    broker.crash_and_restart();
+    assert!((400_000..450_000).contains(&storage(&broker)[0]));
+    run(&second).fails(1, &["quota of 1 MiB"]);
+    first.manage(&link, &format!("delete {id}")).succeeds();
+    assert_eq!(storage(&broker)[0], 0);
+    assert_eq!(fs::read_dir(broker.data.path().join("blobs")).unwrap().count(), 0);
+
+    // Results that have been collected make way by themselves.
+    run(&second).succeeds();
+    run(&first).succeeds();
+    first.assert_collatz();
+    assert_eq!(first.manage(&link, "list").succeeds().json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn results_that_no_plan_foresees_count_as_they_come() {
+    let pool = Pool::native(Device::Cpu);
+    let [link, _] = invite(&pool.broker, "--submitter --quota 1MiB");
+    let buffers = "var<uniform> n: u32;
+        var<storage, read_write> hits: array<u32, 4096>;
+        var<storage, read_write> count: atomic<u32>;";
+    let job = Job::new(kernel(buffers, "hits[atomicAdd(&count, 1)] = i + n;"))
+        .args("--grid 4096 --each n=1..1000000 --append hits=count --out hits=out/hits.npy");
+    job.finish(job.start(&link)).fails(1, &["filled this link's quota of 1 MiB"]);
+    pool.runs_a_job();
+}
+
+#[test]
+fn no_token_is_stored_logged_or_shown() {
+    let mut broker = Broker::start();
+    let [[ada, _], [pupil, id]] = ["--submitter", ""].map(|flags| invite(&broker, flags));
+    let mut worker = Worker::start(&pupil, "pupil", Device::Cpu);
+    let job = Job::collatz(100_000);
+    let mut seen = vec![job.finish(job.start(&ada)).succeeds().to_string()];
+    ask(&broker.admin, "invite", &format!("revoke {id}")).succeeds();
+    seen.push(worker.process.finish().to_string());
+    for link in [&pupil, &broker.invite, &ada, &ada[..ada.len() - 1]] {
+        seen.extend([
+            ask(link, "worker", "list").to_string(),
+            http(&broker, "GET /about", &bearer(link)).1,
+        ]);
+    }
+    seen.push(http(&broker, "GET /metrics", &bearer(&broker.admin)).1);
+    broker.process.kill();
+    seen.push(broker.process.finish().stderr);
+    assert!(seen[seen.len() - 1].contains("peer refused"));
+
+    let mut seen: Vec<_> = seen.into_iter().map(String::into_bytes).collect();
+    for folder in ["", "blobs"] {
+        let files = fs::read_dir(broker.data.path().join(folder)).unwrap();
+        seen.extend(files.filter_map(|file| fs::read(file.unwrap().path()).ok()));
+    }
+    for link in [&ada, &pupil, &broker.invite, &broker.admin] {
+        // An invite's token begins with its id, which is no secret.
+        let (raw, text) = (link.parse::<Link>().unwrap().token.0, &link[link.len() - 24..]);
+        for secret in [&raw[4..], &text.as_bytes()[..16]] {
+            let found = seen.iter().find(|bytes| bytes.windows(16).any(|each| each == secret));
+            assert_eq!(found.map(|bytes| String::from_utf8_lossy(bytes)), None);
+        }
+    }
+    let secret = fs::metadata(broker.data.path().join("secret")).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&secret) & 0o77, 0);
+}
+
+#[test]
+fn another_sites_page_gains_nothing_from_the_browser_that_it_runs_in() {
+    let broker = Broker::start();
+    let token = broker.admin.split_once('#').unwrap().1;
+    assert_eq!(http(&broker, "GET /about", &format!("cookie: token={token}")).0, 403);
+    assert_eq!(http(&broker, &format!("GET /about?token={token}"), "a: b").0, 403);
+    assert_eq!(http(&broker, "GET /metrics", "host: rebound.example").0, 403);
+    assert_eq!(http(&broker, "GET /metrics", "host: [::1]:7878").0, 200);
+    (0..20).for_each(|_| assert_eq!(http(&broker, "POST /join", "a: b").0, 405));
+    assert_eq!(http(&broker, "POST /join", "pitchin-code: AAAA").0, 403);
 }
 
 fn line(body: &str, flags: &str) -> Job {

@@ -5,11 +5,13 @@
 
 mod bad_input;
 mod bad_peers;
+mod compilers;
 mod conformance;
 mod crashes;
 mod differential;
 mod equivalence;
 mod examples;
+mod full_disk;
 mod grid;
 mod harness;
 mod invites;

@@ -177,7 +177,14 @@ impl Jobs {
 
     async fn cancel(&mut self, which: Which) -> Result<(), Failure> {
         let id = self.select(which).await?;
-        let state = self.client.cancel(id).await?.phase.state();
+        let was_over = matches!(self.client.status(id).await?.phase, Phase::Ended(_));
+        let state = match self.client.cancel(id).await?.phase {
+            // Its end may be what could not be stored.
+            Phase::Ended(Ending::Failed(reason)) if !was_over => {
+                return Err(Failure::Job(format!("job {id} has failed: {reason}")));
+            }
+            phase => phase.state(),
+        };
         if self.json {
             console::print_json(&json!({ "job": id.to_string(), "state": state }));
         } else {

@@ -3,6 +3,7 @@
 mod jobs;
 mod leases;
 mod pool;
+mod quotas;
 mod results;
 mod streams;
 mod walk;

@@ -105,6 +105,8 @@ struct Volunteer {
     briefs: BTreeMap<PlanId, Plan>,
     held: BTreeMap<LeaseId, Held>,
     asked: VecDeque<(LeaseId, Slice)>,
+    /// The leases that it had when it connected.
+    brought: Vec<LeaseId>,
 }
 
 impl Volunteer {
@@ -133,7 +135,14 @@ impl Volunteer {
     fn feed(&mut self, bytes: Option<Bytes>) {
         let (id, slice) = self.asked.pop_front().unwrap();
         let Some(held) = self.held.get_mut(&id) else { return };
-        held.fill(&slice, &bytes.expect("a lease is recalled before its input is denied"));
+        match bytes {
+            Some(bytes) => held.fill(&slice, &bytes),
+            // Others have finished it while its worker was away, and it is about to be settled.
+            None => assert!(
+                self.brought.contains(&id),
+                "a lease is recalled before its input is denied"
+            ),
+        }
     }
 
     fn run_one(&mut self, cases: &[Case], give_up: bool) {
@@ -229,6 +238,7 @@ impl<'a> World<'a> {
         volunteer.peer = Some(PeerId(self.peers));
         let held: Vec<_> = volunteer.held.values().map(|held| held.lease.clone()).collect();
         volunteer.briefs.retain(|plan, _| held.iter().any(|lease| lease.plan == *plan));
+        volunteer.brought = volunteer.held.keys().copied().collect();
         held.iter().for_each(|lease| volunteer.speak_of(lease.id));
         let device = Profile { ops_per_second: [1e6, 4e6, 1e9][who], ..profile() };
         self.rig.register(PeerId(self.peers), PeerId(who as u64), device, &held);

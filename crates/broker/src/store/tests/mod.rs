@@ -96,6 +96,7 @@ impl Disk {
         }
         job.done.insert(task.clone());
         job.tasks += 1;
+        job.delivered += chunks.iter().map(|chunk| chunk.slice.size()).sum::<u64>();
         let (by, items) = ((WorkerId(u64::MAX), 1), job.done.iter().cloned().flatten().count());
         let contribution =
             Contribution { name: "ada".into(), device: "gpu".into(), items: items as u64 };
@@ -111,7 +112,7 @@ impl Disk {
         job.revision += 1;
         let restart = kind == FaultKind::StrayWritten;
         if restart {
-            (job.done, job.tasks, job.contributions) = Default::default();
+            (job.done, job.delivered, job.tasks, job.contributions) = Default::default();
         }
         self.commit(job, &[Write::Revise { brief: brief(job), restart }]);
     }
