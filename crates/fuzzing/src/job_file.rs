@@ -34,7 +34,7 @@ const FILES: [(&str, &str); 12] = [
 
 const SEEDS: [&str; 12] = [
     "kernel = 'collatz'\nin.values = 'n.json'\nout.values = 'o.npy'\ntimeout = '5s'",
-    "kernel = 'collatz'\nshape.values = 999\nout.values = 'o.bin'\ntask-size = 2\nroles.values = 'split'",
+    "kernel = 'collatz'\ngrid = 999\nshape.values = 999\nout.values = 'o.bin'\ntask-size = 2\nroles.values = 'split'",
     "kernel = 'life'\ngrid = [32, 16]\nset.size = [32, 16]\nshape = { cells = [16, 32], next = 512 }
      repeat = 3\nswap.cells = 'next'\nout.next = 'o.npy'",
     "kernel = 'mandelbrot'\ngrid = [64, 64]\nout.image = 'o.png'
@@ -51,7 +51,7 @@ const SEEDS: [&str; 12] = [
      [[pass.pass]]\nentry = 'add_offsets'\nbind.values = 'values'",
     "program = 'tool'\nargs = ['{path}', 2]\neach.file = '*.bin'\nin.table = 'list'\nmemory = '2MiB'
      out.'x.txt' = '{}.txt'\nkeep-going = true\nfailures = 'f.jsonl'",
-    "program = 'tool'\nargs = ['{}']\neach.n = '-1..2'\nseed = 3\ndevice = 'cpu'\ncores = 1\njson = true
+    "program = 'tool'\nargs = ['{}']\neach.arg = '-1..2'\nseed = 3\ndevice = 'cpu'\ncores = 1\njson = true
      broker = 'http://pool/#aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa'",
 ];
 

@@ -101,6 +101,26 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_file_is_read_or_refused_at_a_line() {
+        let valid = "link = 'http://a/#aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa'\nname = 'ada'\ncores = 4\n\
+                     intensity = 75\nmemory = '4GiB'\nhours = '22:00-07:30'\ncache = '2G'\n";
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces = ["0", "99999999999999999999", "-", ":", "'", "\n", "[", ".", "é", "e99", ""];
+        for _ in 0..2000 {
+            let (mut text, at) = (valid.to_owned(), rng.usize(..valid.len()));
+            text.replace_range(at..at + rng.usize(..2), pieces[rng.usize(..pieces.len())]);
+            match read("", &text) {
+                Ok(settings) => {
+                    assert!((1..=100).contains(&manners(&settings).intensity), "{text}")
+                }
+                Err(why) => {
+                    assert!(why.starts_with("etc/work.toml:") && !why.contains("aaaa"), "{why}")
+                }
+            }
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named_at_its_line_and_a_link_is_never_quoted() {
         let cases = [
             ("on_battery = 'work'", "`on_battery`: there is no such key; the keys are link,"),
