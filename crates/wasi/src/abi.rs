@@ -11,6 +11,10 @@ pub(crate) const MEMORY: &str = "memory";
 /// Tells the module to trap, so that no exception has to pass through the host's own frames.
 pub(crate) const HALT: i32 = -1;
 
+/// The bits of the meter that hold the stack which is left, and the first of those with the fuel.
+pub(crate) const STACK_MASK: u64 = (1 << 19) - 1;
+pub(crate) const FUEL_SHIFT: i64 = 20;
+
 /// A call's parameters, widened and padded with zeros. wasm-bindgen's closures take no more.
 pub(crate) type Arguments = [u64; ARGUMENTS];
 pub(crate) const ARGUMENTS: usize = 7;
@@ -34,7 +38,12 @@ macro_rules! calls {
             /// A letter for each parameter: `i` is an i32 and `I` an i64, while `x` and `X` are
             /// the same types, but do not reach the host.
             pub(crate) fn parameters(self) -> &'static [u8] {
-                match self { $(Self::$name => $parameters.as_bytes(),)* _ => b"" }
+                match self {
+                    $(Self::$name => $parameters.as_bytes(),)*
+                    // The meter, and one more than the function whose loop has spent it, or zero.
+                    Self::OutOfFuel => b"Ii",
+                    _ => b"",
+                }
             }
         }
     };

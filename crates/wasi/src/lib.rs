@@ -8,12 +8,13 @@ mod admit;
 #[cfg_attr(target_arch = "wasm32", path = "host/javascript.rs")]
 #[cfg_attr(not(target_arch = "wasm32"), path = "host/wasmtime.rs")]
 mod host;
+mod names;
 mod process;
 mod rewrite;
 
 use bytes::Bytes;
 
-pub use crate::{admit::admit, host::Compiled, process::Inputs};
+pub use crate::{admit::admit, host::Compiled, names::Names, process::Inputs};
 
 /// What one run of a program is given.
 #[derive(Clone, Debug, Default)]
@@ -56,8 +57,8 @@ pub enum Exit {
     Code(u32),
     /// The program crashed or passed a limit. The words are the same on every host.
     Trap(String),
-    /// The caller's time ran out.
-    Stopped,
+    /// The caller's time ran out, in a loop of the function at this index if one is to blame.
+    Stopped(Option<u32>),
 }
 
 /// Why a module cannot run on any host, as a sentence for the submitter.

@@ -1,6 +1,7 @@
 //! One run as the program sees it: the calls of preview 1, and all the state behind them.
 
 mod clock;
+mod deadline;
 mod descriptors;
 mod memory;
 mod paths;
@@ -13,6 +14,7 @@ pub(crate) use self::memory::Memory;
 pub use self::tree::Inputs;
 use self::{
     clock::Clock,
+    deadline::{Deadline, PATIENCE},
     descriptors::Descriptors,
     scratch::{Buffer, Room},
     tree::Tree,
@@ -22,8 +24,7 @@ use crate::{
     abi::{Arguments, Call, ENTRY, Errno, HALT, HASTY_ENTRY},
 };
 
-/// The work between two looks at the time, in bytes copied. Each call counts for `CALL_WORK` more.
-const PATIENCE: u64 = 4 << 20;
+/// The work that a call counts for, on top of the bytes that it copies.
 const CALL_WORK: u64 = 4 << 10;
 
 /// The kinds of trap that every engine can tell apart.
@@ -84,7 +85,7 @@ pub(crate) fn run(
         if let Some(outcome) = process.finish(crash, hasty)? {
             return Ok(outcome);
         }
-        (expired, hasty) = (process.expired, false);
+        (expired, hasty) = (process.deadline.expired, false);
     }
 }
 
@@ -99,8 +100,7 @@ pub(crate) struct Process {
     descriptors: Descriptors,
     clock: Clock,
     random: blake3::OutputReader,
-    expired: Box<dyn FnMut() -> bool>,
-    work: u64,
+    deadline: Deadline,
     end: Option<End>,
 }
 
@@ -119,8 +119,7 @@ impl Process {
             descriptors: Descriptors::new(),
             clock: Clock::default(),
             random: random.finalize_xof(),
-            expired,
-            work: 0,
+            deadline: Deadline::new(expired),
             end: None,
         }
     }
@@ -159,14 +158,7 @@ impl Process {
     }
 
     fn spend(&mut self, work: u64) -> Answer {
-        self.work += work;
-        if self.work >= PATIENCE {
-            self.work = 0;
-            if (self.expired)() {
-                return Err(Exit::Stopped.into());
-            }
-        }
-        Ok(())
+        Ok(self.deadline.spend(work)?)
     }
 
     fn dispatch(&mut self, memory: &mut dyn Memory, call: Call, with: Arguments) -> Answer {
@@ -230,7 +222,10 @@ impl Process {
             fd_fdstat_set_rights | path_link | path_symlink | proc_raise | sock_accept
             | sock_recv | sock_send | sock_shutdown => Err(Errno::Unsupported.into()),
 
-            OutOfFuel => self.spend(PATIENCE),
+            OutOfFuel => match self.deadline.refuel(a, (b as u32).checked_sub(1))? {
+                true => Ok(()),
+                false => Err(Errno::Unsupported.into()),
+            },
             StackLimit => Err(Exit::Trap("stack overflow".into()).into()),
             GrowthRefused => Err(HostError::OutOfMemory.into()),
             StartAgain => Err(Failure::End(End::StartAgain)),

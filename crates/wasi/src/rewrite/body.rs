@@ -41,6 +41,7 @@ pub(super) fn rewrite(
     body: &FunctionBody,
 ) -> Result<Rewritten, AdmitError> {
     let results = BlockType::FunctionType(layout.results(function.ty));
+    let index = function.index;
     let mut validator = function.into_validator(Default::default());
     let mut reader = body.get_binary_reader();
     validator.read_locals(&mut reader)?;
@@ -78,7 +79,7 @@ pub(super) fn rewrite(
     let frame = if checked { meter::frame(slots) } else { 0 };
 
     let locals: Vec<_> = locals.iter().map(value_type).collect();
-    let mut weaver = Weaver::new(layout, &locals, parameters, frame);
+    let mut weaver = Weaver::new(layout, index, &locals, parameters, frame);
     weaver.enter(fuel);
     // Branches out of the function now end at this block or `if`. The last step is the old `end`.
     let steps = &steps[..steps.len() - 1];

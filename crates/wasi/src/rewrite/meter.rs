@@ -6,15 +6,14 @@
 //! The stack is in the low bits, under one bit that is set only once too much has been taken. The
 //! fuel is above, where running out makes the meter negative.
 
-use wasm_encoder::{BlockType, Function};
+use wasm_encoder::{BlockType, Function, ValType};
 
 use super::{ask, trap_if_halted};
-use crate::abi::Call;
+use crate::abi::{Call, FUEL_SHIFT, STACK_MASK};
 
 /// The sum of the frames that may be open at once. Chromium gives a worker 500 KiB of stack.
 const STACK_BYTES: i64 = 448 << 10;
-const STACK_OVERDRAWN: i64 = 1 << 19;
-pub(super) const FUEL_SHIFT: i64 = 20;
+const STACK_OVERDRAWN: i64 = STACK_MASK as i64 + 1;
 /// About as many instructions run between two looks at the time.
 const TANK: i64 = 1 << 24;
 
@@ -33,15 +32,16 @@ pub(super) fn frame(slots: u32) -> i64 {
     (64 + 8 * i64::from(slots)).min(STACK_OVERDRAWN)
 }
 
-/// The function that takes a spent meter, and returns it with a full tank unless the run ends.
+/// The function that takes the [parameters](Call::parameters) of a call for fuel, and returns the
+/// meter unless the run ends. The tank is then full, or empty if the host gave an error.
 pub(super) fn refuel() -> Function {
-    let mut function = Function::new([]);
+    let mut function = Function::new([(1, ValType::I32)]);
     let code = &mut function.instructions();
     code.local_get(0).i32_wrap_i64().i32_const(STACK_OVERDRAWN as i32).i32_and();
     ask(code.if_(BlockType::Empty), Call::StackLimit);
     ask(code.unreachable().end(), Call::OutOfFuel);
-    trap_if_halted(code);
+    trap_if_halted(code.local_tee(2));
     code.local_get(0).i64_const(STACK_OVERDRAWN - 1).i64_and();
-    code.i64_const(TANK << FUEL_SHIFT).i64_or().end();
+    code.i64_const(0).i64_const(TANK << FUEL_SHIFT).local_get(2).select().i64_or().end();
     function
 }

@@ -30,7 +30,7 @@ use crate::{
 /// The types of the host, of `refuel`, of `grow`, of the entries and of `audit`.
 const OWN_TYPES: [(&[ValType], &[ValType]); 5] = [
     (&[I32, I64, I64, I64, I64, I64, I64, I64], &[I32]),
-    (&[I64], &[I64]),
+    (&[I64, I32], &[I64]),
     (&[I32], &[I32]),
     (&[], &[]),
     (&[I32], &[]),

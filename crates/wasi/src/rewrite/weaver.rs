@@ -19,6 +19,8 @@ const LAVISH_BYTES: usize = 1 << 20;
 
 pub(super) struct Weaver<'a> {
     pub(super) layout: Layout,
+    /// The function's index in the original.
+    index: u32,
     /// The types of the original's locals.
     locals: &'a [ValType],
     /// The local that holds the meter. The original's locals from here on move up by one.
@@ -35,9 +37,15 @@ pub(super) struct Weaver<'a> {
 }
 
 impl<'a> Weaver<'a> {
-    pub(super) fn new(layout: Layout, locals: &'a [ValType], parameters: u32, frame: i64) -> Self {
+    pub(super) fn new(
+        layout: Layout,
+        index: u32,
+        locals: &'a [ValType],
+        parameters: u32,
+        frame: i64,
+    ) -> Self {
         let (code, hints, added, scratch, haste) = Default::default();
-        Self { layout, locals, meter: parameters, frame, code, hints, added, scratch, haste }
+        Self { layout, index, locals, meter: parameters, frame, code, hints, added, scratch, haste }
     }
 
     pub(super) fn sink(&mut self) -> InstructionSink<'_> {
@@ -132,8 +140,8 @@ impl<'a> Weaver<'a> {
                 self.code.extend(step.bytes);
                 let mut code = self.sink();
                 code.local_get(meter).local_get(length).i64_extend_i32_u();
-                code.i64_const(meter::FUEL_SHIFT).i64_shl();
-                self.burn(0);
+                code.i64_const(crate::abi::FUEL_SHIFT).i64_shl();
+                self.burn(0, false);
             }
             _ => self.code.extend(step.bytes),
         }
@@ -169,8 +177,9 @@ impl<'a> Weaver<'a> {
     ///
     /// Cranelift keeps a value that outlives a call in memory, however seldom the call is made. So
     /// the locals that a loop works on wait in globals meanwhile, and come back as new values.
-    fn refuel_if(&mut self, carried: Locals) {
-        let (meter, layout) = (self.meter, self.layout);
+    fn refuel_if(&mut self, carried: Locals, in_loop: bool) {
+        let (meter, layout, site) =
+            (self.meter, self.layout, if in_loop { self.index + 1 } else { 0 });
         let mut shelves = SHELVES.map(|ty| (ty, layout.shelf(ty)));
         let mut shelved = Vec::new();
         let carried = if self.code.len() < LAVISH_BYTES { carried } else { 0 };
@@ -190,7 +199,7 @@ impl<'a> Weaver<'a> {
             self.empty_sums();
         }
         let mut code = self.sink();
-        code.local_get(meter).call(layout.refuel()).local_set(meter);
+        code.local_get(meter).i32_const(site.cast_signed()).call(layout.refuel()).local_set(meter);
         for &(local, global) in &shelved {
             code.global_get(global).local_set(local);
         }
@@ -198,16 +207,16 @@ impl<'a> Weaver<'a> {
     }
 
     /// Takes the meter and an amount of fuel from the stack.
-    fn burn(&mut self, carried: Locals) {
+    fn burn(&mut self, carried: Locals, in_loop: bool) {
         let meter = self.meter;
         self.sink().i64_sub().local_tee(meter).i64_const(0).i64_lt_s();
-        self.refuel_if(carried);
+        self.refuel_if(carried, in_loop);
     }
 
     fn burn_round(&mut self, round: &Round, copies: u32) {
         let meter = self.meter;
         self.sink().local_get(meter).i64_const(meter::fuel(round.fuel * copies));
-        self.burn(round.carried);
+        self.burn(round.carried, true);
     }
 
     pub(super) fn enter(&mut self, fuel: u32) {
@@ -219,7 +228,7 @@ impl<'a> Weaver<'a> {
             .local_set(meter);
         if frame != 0 {
             self.sink().local_get(meter).i64_const(meter::SPENT).i64_and().i64_const(0).i64_ne();
-            self.refuel_if(0);
+            self.refuel_if(0, false);
         }
     }
 

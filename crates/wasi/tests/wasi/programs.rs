@@ -51,7 +51,10 @@ fn each_ending_is_told_apart() {
     assert_eq!((exit, text(&stderr)), (Exit::Code(42), "exiting with 42\n"));
     let Outcome { exit, stderr, .. } = probe("panic");
     assert_eq!((exit, text(&stderr).contains("as asked")), (trap("aborted"), true));
-    assert_eq!(PROBE.run(command("probe spin"), || true).unwrap().exit, Exit::Stopped);
+    assert!(matches!(
+        PROBE.run(command("probe spin"), || true).unwrap().exit,
+        Exit::Stopped(Some(_))
+    ));
     assert_eq!(printed(probe("recurse 2000")), "2000\n");
     assert_eq!(probe("recurse 50000").exit, trap("stack overflow"));
     assert!((26..32).contains(&printed(probe("allocate")).trim().parse().unwrap()));

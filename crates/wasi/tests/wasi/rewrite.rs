@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use pitchin_wasi::{Exit, Outcome};
+use pitchin_wasi::{Exit, Names, Outcome};
 
 use crate::{MEMORY_BYTES, command, compile, module, trap, words};
 
@@ -131,23 +131,33 @@ fn anything_endless_can_be_stopped() {
     let branching = "(func $f (param i32) (if (local.get 0) (then
         (call $f (i32.sub (local.get 0) (i32.const 1)))
         (call $f (i32.sub (local.get 0) (i32.const 1))))))";
-    for (fields, start) in [
-        ("", "(loop (br 0))"),
-        ("", "(loop (br_table 0 0 (memory.size)))"),
-        ("(start $spin) (func $spin (loop (br 0)))", ""),
-        (branching, "(call $f (i32.const 100))"),
-        // At a few instructions a round, one tank of fuel would last for hours.
-        (
-            "",
-            "(drop (memory.grow (i32.const 400)))
-            (loop (memory.fill (i32.const 0) (i32.const 0) (i32.const 26000000)) (br 0))",
-        ),
+    let nested = "(func $brief (local $n i32)
+            (loop (br_if 0 (i32.lt_u (local.tee $n (i32.add (local.get $n) (i32.const 1))) (i32.const 9999)))))
+        (func $outer (loop (call $brief) (br 0)))
+        (func $inner (call $brief) (loop (br 0)))";
+    // At a few instructions a round, one tank of fuel would last for hours.
+    let fills = "(func $fill (drop (memory.grow (i32.const 400)))
+        (loop (memory.fill (i32.const 0) (i32.const 0) (i32.const 26000000)) (br 0)))";
+    for (fields, start, culprit) in [
+        ("(func $table (loop (br_table 0 0 (memory.size))))", "(call $table)", Some("table")),
+        ("(start $spin) (func $spin (loop (br 0)))", "", Some("spin")),
+        (nested, "(call $outer)", Some("outer")),
+        (nested, "(loop (call $inner) (br 0))", Some("inner")),
+        (branching, "(call $f (i32.const 100))", None),
+        (fills, "(call $fill)", Some("fill")),
     ] {
-        let asked = Rc::new(Cell::new(0));
+        let (asked, module) = (Rc::new(Cell::new(0)), module("", fields, start));
         let count = Rc::clone(&asked);
         let expired = move || count.replace(count.get() + 1) == 2;
-        let outcome = compile(&module("", fields, start)).run(command("test"), expired).unwrap();
-        assert_eq!((outcome.exit, asked.get()), (Exit::Stopped, 3), "{start}");
+        let outcome = compile(&module).run(command("test"), expired).unwrap();
+        let (Exit::Stopped(function), names) = (outcome.exit, Names::of(&module)) else {
+            panic!("{start}")
+        };
+        assert_eq!(
+            (function.and_then(|it| names.function(it)), asked.get()),
+            (culprit, 3),
+            "{start}"
+        );
     }
 }
 
