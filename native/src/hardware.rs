@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use pitchin_core::profile::Endurance;
 use pitchin_worker::Supervisor;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -101,14 +102,25 @@ async fn test_model(routes: Routes, memory_bytes: u64) -> Vec<Tested> {
     tested
 }
 
-/// Tests the GPUs, the CPU if it may use any `cores`, and with `software`, if no GPU passes, drivers
-/// that imitate one. Those that work together share `memory_bytes`.
+/// Tests the `gpus` if they are wanted, the CPU if it may use any `cores`, and with `software`, if no
+/// GPU passes, drivers that imitate one. `watchdog` is their owner's word on the GPUs. Those that
+/// work together share `memory_bytes`.
 async fn test(
-    adapters: Vec<Adapter>,
+    gpus: bool,
     cores: Option<usize>,
     software: bool,
+    watchdog: Option<bool>,
     memory_bytes: u64,
 ) -> Vec<Tested> {
+    let list = async |driver| {
+        let mut adapters = list(driver).await;
+        for (adapter, has_one) in adapters.iter_mut().filter_map(|it| Some(it).zip(watchdog)) {
+            adapter.profile.endurance =
+                if has_one { Endurance::Watchdog } else { Endurance::NoWatchdog };
+        }
+        adapters
+    };
+    let adapters = if gpus { list(None).await } else { Vec::new() };
     let (mut imitations, real): (Vec<_>, Vec<_>) =
         adapters.into_iter().partition(Adapter::is_software);
     let mut models = models(real);
@@ -135,20 +147,19 @@ async fn test(
 
 /// Tests every device that some `--device` would use.
 pub(crate) async fn survey(memory_bytes: u64) -> Vec<Tested> {
-    test(list(None).await, Some(all_cores()), true, memory_bytes).await
+    test(true, Some(all_cores()), true, None, memory_bytes).await
 }
 
 /// The devices to work with. `passed_over` hears the name of any other, and the reason.
 pub(crate) async fn open(
-    Hardware { device, cores }: Hardware,
+    Hardware { device, cores, watchdog }: Hardware,
     memory_bytes: u64,
     passed_over: impl Fn(&str, &str),
 ) -> Result<Vec<Supervisor>, Failure> {
-    let adapters = if device == Devices::Cpu { Vec::new() } else { list(None).await };
     let cores = (device != Devices::Gpu).then(|| cores.map_or_else(all_cores, usize::from));
     let mut devices = Vec::new();
     for Tested { adapter, outcome } in
-        test(adapters, cores, device == Devices::Gpu, memory_bytes).await
+        test(device != Devices::Cpu, cores, device == Devices::Gpu, watchdog, memory_bytes).await
     {
         match outcome {
             Ok(device) => devices.push(device),

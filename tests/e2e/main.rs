@@ -17,6 +17,7 @@ mod harness;
 mod invites;
 mod jobs;
 mod main_job;
+mod runaway;
 mod sizes;
 mod verdicts;
 mod volunteer;

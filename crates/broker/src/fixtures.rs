@@ -118,6 +118,7 @@ pub(crate) fn profile() -> Profile {
             workgroup_invocations: 256,
             workgroup_size: [256, 256, 64],
         },
+        endurance: pitchin_core::profile::Endurance::Watchdog,
         memory_bytes: 1 << 30,
         cores: 1,
         ops_per_second: 4e6,

@@ -6,6 +6,7 @@
 //! messages of [`wire`].
 
 pub mod access;
+pub mod answer;
 pub mod backoff;
 pub mod blob;
 pub mod census;

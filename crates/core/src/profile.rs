@@ -20,6 +20,18 @@ pub enum Kind {
     Dsp,
 }
 
+/// How long a device can let one loop of a kernel run, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Endurance {
+    /// A GPU that may drive a display, and that is reset if it hangs: about a second.
+    Watchdog,
+    /// Any other GPU: as long as the most fuel lasts, which is minutes.
+    NoWatchdog,
+    /// A device that ends a loop by itself when its job's timeout is up.
+    Unbounded,
+}
+
 /// What not every device can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Features {
@@ -65,6 +77,8 @@ pub struct Profile {
     pub features: Features,
     /// The most that it accepts.
     pub limits: Limits,
+    /// How long a loop may keep it.
+    pub endurance: Endurance,
     /// The bytes that its owner lends.
     pub memory_bytes: u64,
     /// The items of an each job that it runs side by side. A GPU is one core.

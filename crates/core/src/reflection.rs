@@ -183,6 +183,15 @@ impl Fault {
     }
 }
 
+/// A loop that was ended from outside, for want of fuel or of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overrun {
+    /// The pass, by its position in the plan.
+    pub pass: usize,
+    /// Where the loop begins, or zero if that is past the lines that a device can report.
+    pub line: Line,
+}
+
 /// What was wrong with an access. A fault can cause those of an earlier kind, by the zero that it
 /// reads, so a task reports only its latest kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

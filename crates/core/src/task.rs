@@ -63,6 +63,13 @@ pub enum Verdict {
         /// The entries.
         needed: u64,
     },
+    /// It was still in a loop when its time was up.
+    Endless {
+        /// Where the loop is, in words that can follow "the loop".
+        place: String,
+        /// The time that it had.
+        timeout: Duration,
+    },
 }
 
 impl Failure {
@@ -74,6 +81,11 @@ impl Failure {
 }
 
 impl TaskResult {
+    /// What is left of a task that a fault has voided.
+    pub fn void(fault: Option<Fault>) -> Self {
+        Self { fault, ..Self::default() }
+    }
+
     /// The result of a task whose one item has failed. Its rows are zeroes.
     pub fn failed(plan: &Plan, failure: &Failure) -> Self {
         let outputs = plan.returned().map(|(_, buffer)| match buffer.returns(&(0..1)) {
@@ -93,6 +105,9 @@ impl fmt::Display for Verdict {
             Self::Exit(status) => write!(f, "exited with status {status}"),
             Self::Trap(reason) => write!(f, "trapped: {reason}"),
             Self::TimedOut(timeout) => write!(f, "ran for more than the --timeout of {timeout:?}"),
+            Self::Endless { place, timeout } => {
+                write!(f, "did not get out of the loop {place} within the --timeout of {timeout:?}")
+            }
             Self::Overflow { list, needed } => write!(
                 f,
                 "appended {needed} entries, which overflows `{list}`; \

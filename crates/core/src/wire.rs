@@ -20,8 +20,8 @@ use crate::{
     link::Token,
     metered::Meter,
     plan::{self, Items},
-    reflection::Fault,
-    task::Tally,
+    reflection::{Fault, Overrun},
+    task::{Tally, Verdict},
 };
 
 /// Changes whenever a message does. Peers of different versions refuse each other.
@@ -143,6 +143,41 @@ pub struct Brief {
     pub timeout: Duration,
 }
 
+impl Brief {
+    /// How long a lease may go before its engine is given up. An engine times a loop by itself, and
+    /// names it, so it gets longer than the timeout.
+    pub fn allowance(&self) -> Duration {
+        let slack = Duration::from_secs(if self.plan.command.is_some() { 10 } else { 2 });
+        self.timeout.saturating_add(self.timeout / 4).saturating_add(slack)
+    }
+
+    /// Where a loop is, in words that can follow "the loop". `None` if the plan has no such pass.
+    pub fn place(&self, Overrun { pass, line }: Overrun) -> Option<String> {
+        let name =
+            crate::text::one_line(&self.kernels.get(self.plan.passes.get(pass)?.kernel)?.name);
+        Some(if line == 0 { format!("in {name}") } else { format!("at {name}:{line}") })
+    }
+
+    /// Why a job fails whose loop at `place` has not ended in time.
+    pub fn endless_job(&self, place: &str) -> String {
+        format!(
+            "the loop {place} did not end within the --timeout of {:?}; \
+             if it is not endless, raise --timeout",
+            self.timeout,
+        )
+    }
+
+    /// Why a job fails whose `item` has run out of time on `device`, in no one loop.
+    pub fn slow_job(&self, item: u64, device: &str) -> String {
+        format!("item {item} ran for more than {:?} on {device}; raise --timeout", self.timeout)
+    }
+
+    /// The verdict on an item that was still in the loop at `place` when its time was up.
+    pub fn endless(&self, place: String) -> Verdict {
+        Verdict::Endless { place, timeout: self.timeout }
+    }
+}
+
 /// One step in a worker's answer to a lease.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Delivery {
@@ -174,6 +209,10 @@ pub enum Abandonment {
     Failed(String),
     /// It ran for longer than the job's timeout.
     TimedOut,
+    /// One loop did, in these of its items.
+    Endless(Items, Overrun),
+    /// A loop in these of its items needs a device of more [endurance](Profile::endurance).
+    TooLong(Items, Overrun),
     /// Its list overflowed, which that of a smaller task may not.
     Crowded,
 }

@@ -1,14 +1,14 @@
 //! What every executor promises. The types make a caller say, for each failure, whether the device
 //! may still be using memory.
 
-use std::ops::Range;
+use std::{ops::Range, time::Duration};
 
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
 use pitchin_core::Profile;
 use pitchin_kernel::{Rewritten, Target};
 
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, Stop};
 
 /// A processor that runs rewritten kernels. Dropping a buffer or a program frees it.
 pub trait Device: 'static {
@@ -23,7 +23,7 @@ pub trait Device: 'static {
     /// What the device can do. The runner lowers its memory to the budget, and fills in its speed.
     fn profile(&self) -> Profile;
 
-    /// The strands that it runs at once, each on a copy of the shared buffers. A GPU is one core.
+    /// The [slices](Submission::slices) that it runs at once, each on a copy of the shared buffers. A GPU is one core.
     fn cores(&self) -> usize {
         1
     }
@@ -67,9 +67,6 @@ impl<D: Device> Region<'_, D> {
     }
 }
 
-/// The strands that each core gets of a submission, so that none waits long for another.
-pub(crate) const PIECES_PER_CORE: usize = 4;
-
 /// One launch of a kernel.
 pub struct Dispatch<'a, D: Device + ?Sized> {
     /// The kernel.
@@ -78,10 +75,6 @@ pub struct Dispatch<'a, D: Device + ?Sized> {
     pub bindings: Vec<Region<'a, D>>,
     /// The workgroups on each axis.
     pub workgroups: [u32; 3],
-    /// The dispatches of a strand run in order, and strands in any. Strands are numbered from zero,
-    /// and listed in order. Each has its own part of the buffers that kernels write, after the part
-    /// of the strand before.
-    pub strand: usize,
 }
 
 /// Work for a device, done in the order of these fields.
@@ -90,9 +83,6 @@ pub struct Submission<'a, D: Device + ?Sized> {
     pub job: u64,
     /// The cores that the budget allows it.
     pub cores: usize,
-    /// The steps in which each core should take its strands, so that little is left running if the
-    /// device is dropped. With more than one, work may go on only while its fence is polled.
-    pub slices: usize,
     /// The regions that no kernel writes, and that the job's later submissions will bind again.
     pub shared: Vec<Region<'a, D>>,
     /// Regions to fill with these bytes.
@@ -103,11 +93,29 @@ pub struct Submission<'a, D: Device + ?Sized> {
     pub dispatches: Vec<Dispatch<'a, D>>,
     /// The positions of those to run, in order. One may come many times.
     pub sequence: &'a [usize],
-    /// Regions to read back. What kernels wrote need not be kept otherwise.
+    /// The positions in that list at which each [slice](Self::slices) but the first begins.
+    pub cuts: &'a [usize],
+    /// Regions to read back. A device of [unbounded](pitchin_core::profile::Endurance) endurance gets each batch
+    /// in one submission, so it need not otherwise keep what kernels wrote.
     pub reads: Vec<Region<'a, D>>,
+    /// How long such a device lets one workgroup run.
+    pub timeout: Duration,
+    /// Pulled once nobody wants the result. The device may then fail the submission early.
+    pub stop: Stop,
 }
 
-/// Pending while a submission may still be running.
+impl<D: Device> Submission<'_, D> {
+    /// The parts of the sequence that are each short, and between which the device should let other
+    /// programs have a turn. For a device with several cores they may run side by side: each then has
+    /// neighbouring dispatches, and its own part of every buffer that kernels write.
+    pub fn slices(&self) -> impl Iterator<Item = &[usize]> {
+        let cuts = || self.cuts.iter().copied();
+        let bounds = [0].into_iter().chain(cuts()).zip(cuts().chain([self.sequence.len()]));
+        bounds.map(|(start, end)| &self.sequence[start..end]).filter(|slice| !slice.is_empty())
+    }
+}
+
+/// Pending while a submission may still be running. Work may go on only while it is polled.
 pub type Fence = LocalBoxFuture<'static, Completion>;
 
 /// How a submission ended.

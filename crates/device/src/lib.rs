@@ -10,11 +10,10 @@ mod memory;
 mod run;
 mod self_test;
 
-use crate::contract::PIECES_PER_CORE;
 pub use crate::{
     contract::{
         Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region, Submission,
     },
-    run::{Batch, Finished, Job, ProgramJob, RunError, Runner, Runs},
+    run::{Batch, Finished, Job, ProgramJob, Progress, RunError, Runner, Running, Runs},
     self_test::SelfTestError,
 };

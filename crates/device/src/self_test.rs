@@ -3,20 +3,23 @@
 use std::{sync::Arc, time::Duration};
 
 use pitchin_core::{
-    JobSpec, Plan, Program, reflection::KernelError, spec::BufferSpec, task::TaskResult,
+    JobSpec, Plan, Program, profile::Endurance, reflection::KernelError, spec::BufferSpec,
+    task::TaskResult,
 };
 use pitchin_kernel::Kernel;
 use web_time::Instant;
 
-use crate::{Device, RunError, Runner};
+use crate::{Device, RunError, Runner, run::Gauge};
 
 const WORKGROUP: u64 = 64;
 /// The arithmetic in one round of the kernel's loop.
 const OPS_PER_ROUND: f64 = 10.0;
+/// The fuel that it burns.
+const FUEL_PER_ROUND: f64 = 2.0;
 const SHORT_LOOP: u32 = 1000;
 /// Some drivers end every loop after 65,535 rounds, and report success.
 const LONG_LOOP: u32 = 70_000;
-/// A run that takes this much longer than the smallest one is long enough to time.
+/// A run that takes this much longer than two of the smallest is long enough to time.
 const ENOUGH: Duration = Duration::from_millis(8);
 const MOST_WORKGROUPS: u64 = 16_384;
 
@@ -44,7 +47,8 @@ impl<D: Device> Runner<D> {
         let program = Program { name: "self-test".into(), source, ..Program::default() };
         let kernel = Kernel::admit(&program).map_err(RunError::from)?;
         let plan = Arc::new(plan(program.clone(), &kernel).map_err(RunError::from)?);
-        let job = self.load(&[program], plan).await?;
+        self.gauge = None;
+        let job = self.load(&[program], plan, Duration::MAX).await?;
 
         // Runs `workgroups` from the middle of the grid, and says how long that took if it was right.
         let mut trial = async |workgroups: u64, rounds: u32| -> Result<_, RunError> {
@@ -59,18 +63,34 @@ impl<D: Device> Runner<D> {
         for _ in 0..2 {
             floor = floor.min(trial(1, SHORT_LOOP).await?.ok_or(SelfTestError::WrongResult)?);
         }
-        trial(1, LONG_LOOP).await?.ok_or(SelfTestError::LongLoop)?;
+        let alone = trial(1, LONG_LOOP).await?.ok_or(SelfTestError::LongLoop)?;
 
         let mut workgroups = 16;
         let elapsed = loop {
-            let elapsed = trial(workgroups, SHORT_LOOP).await?.ok_or(SelfTestError::WrongResult)?;
-            if elapsed >= floor + ENOUGH || workgroups == MOST_WORKGROUPS {
+            let is_enough = |elapsed| elapsed >= 2 * floor + ENOUGH;
+            let mut elapsed =
+                trial(workgroups, SHORT_LOOP).await?.ok_or(SelfTestError::WrongResult)?;
+            // It may have been slow because a core was starting, or another program running.
+            if is_enough(elapsed) {
+                let again =
+                    trial(workgroups, SHORT_LOOP).await?.ok_or(SelfTestError::WrongResult)?;
+                elapsed = elapsed.min(again);
+            }
+            if is_enough(elapsed) || workgroups == MOST_WORKGROUPS {
                 break elapsed.saturating_sub(floor).max(elapsed / 8);
             }
             workgroups *= 4;
         };
         let ops = (workgroups * WORKGROUP) as f64 * f64::from(SHORT_LOOP) * OPS_PER_ROUND;
         self.profile.ops_per_second = ops / elapsed.as_secs_f64().max(1e-4);
+        let (endurance, rounds) =
+            (self.profile.endurance, self.profile.ops_per_second / OPS_PER_ROUND);
+        let serial =
+            f64::from(LONG_LOOP) / alone.saturating_sub(floor).max(alone / 8).as_secs_f64();
+        let wave = (rounds / serial).max(WORKGROUP as f64);
+        let (speed, latency) = (rounds / wave * FUEL_PER_ROUND, floor.as_secs_f64());
+        let gauge = Gauge { endurance, wave, speed, latency };
+        self.gauge = (endurance < Endurance::Unbounded).then_some(gauge);
         self.trim();
         Ok(())
     }

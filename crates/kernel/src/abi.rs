@@ -6,6 +6,7 @@ use pitchin_core::{
     id::BindingIndex,
     limits,
     plan::{ALIGNMENT, Items},
+    reflection::{Line, Overrun},
 };
 
 /// The name of a rewritten kernel's entry point.
@@ -13,6 +14,9 @@ pub const ENTRY: &str = "pitchin_task";
 
 /// The most workgroups along one axis of one dispatch. Every device allows this many.
 const DISPATCH_WORKGROUPS: u64 = 65_535;
+
+/// The most fuel that an invocation can be given. One unit is worth about 16 operations.
+pub const MOST_FUEL: u32 = 1 << 31;
 
 /// One binding of a rewritten kernel. All are in group 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +66,7 @@ impl Content {
 pub(crate) enum Parameter {
     /// The id, in the whole job, of the dispatch's first workgroup; and then its pass's tag.
     Origin,
-    /// The whole job's `num_workgroups`.
+    /// The whole job's `num_workgroups`; and then each invocation's fuel.
     Workgroups,
     /// The id of the grid's last invocation. Unlike the grid's size, it always fits.
     LastInvocation,
@@ -84,6 +88,8 @@ pub(crate) enum Extent {
 impl Parameter {
     /// The component of [`Self::Origin`] that holds the bits which say a fault's pass.
     pub(crate) const TAG: u32 = 3;
+    /// The component of [`Self::Workgroups`] that holds the fuel.
+    pub(crate) const FUEL: u32 = 3;
 
     pub(crate) fn position(self) -> u32 {
         match self {
@@ -104,8 +110,35 @@ pub struct Dispatch {
     pub parameters: Vec<u8>,
 }
 
+impl Dispatch {
+    /// How many workgroups it has.
+    pub fn size(&self) -> u64 {
+        self.workgroups.map(u64::from).iter().product()
+    }
+
+    /// A dispatch of the workgroups from the `first` on, counted along x and then y and z. It has
+    /// as many as lie in one box, up to `most`, and gives each invocation this much `fuel`.
+    pub fn slice(&self, first: u64, most: u64, fuel: u32) -> Self {
+        let [x, y, z] = self.workgroups.map(u64::from);
+        let corner = [first % x, first / x % y, first / (x * y)];
+        let workgroups = match corner {
+            [0, 0, plane] if most >= x * y => [x, y, (most / (x * y)).min(z - plane)],
+            [0, row, _] if most >= x => [x, (most / x).min(y - row), 1],
+            [column, ..] => [most.min(x - column), 1, 1],
+        };
+        let mut parameters = self.parameters.clone();
+        let (words, _) = parameters.as_chunks_mut();
+        for (word, offset) in words.iter_mut().zip(corner) {
+            *word = (u32::from_le_bytes(*word) + offset as u32).to_le_bytes();
+        }
+        words[(4 * Parameter::Workgroups.position() + Parameter::FUEL) as usize] =
+            fuel.to_le_bytes();
+        Self { workgroups: workgroups.map(|count| count as u32), parameters }
+    }
+}
+
 /// The dispatches that make up one pass of the task for `items`. There are several if it is too
-/// wide for one.
+/// wide for one. They have no fuel, which only their [slices](Dispatch::slice) get.
 pub fn dispatches<'a>(
     plan: &'a Plan,
     position: usize,
@@ -146,6 +179,9 @@ pub struct Status {
     /// How many dispatches reached their last workgroup. A device can report success for work
     /// that it never did, so the host compares this with the number that it submitted.
     pub marks: u32,
+    /// Zero, unless a loop was ended from outside, which voids the task. From the top, its bits say
+    /// how surely this is the loop to blame, its pass counted downwards, and its line.
+    overrun: u32,
 }
 
 impl Status {
@@ -153,23 +189,74 @@ impl Status {
     pub const BYTES: u64 = ALIGNMENT;
     pub(crate) const FAULT_WORD: u32 = 0;
     pub(crate) const MARKS_WORD: u32 = 1;
+    pub(crate) const OVERRUN_WORD: u32 = 2;
     pub(crate) const KIND_SHIFT: u32 = 29;
+    pub(crate) const LIKELY: u32 = 1 << Self::KIND_SHIFT;
+    pub(crate) const CERTAIN: u32 = 2 << Self::KIND_SHIFT;
     pub(crate) const PASS_SHIFT: u32 = Self::KIND_SHIFT - limits::PASSES.ilog2();
     const PASS_MASK: u32 = limits::PASSES as u32 - 1;
+    pub(crate) const LINE_MASK: u32 = (1 << Self::PASS_SHIFT) - 1;
+
+    /// A line as an overrun holds it. One that does not fit is unknown.
+    pub(crate) fn line_bits(line: Line) -> u32 {
+        if line <= Self::LINE_MASK { line } else { 0 }
+    }
+
+    fn pass_of(word: u32) -> Option<usize> {
+        (word != 0).then_some((!word >> Self::PASS_SHIFT & Self::PASS_MASK) as usize)
+    }
 
     /// The position of the pass that met the fault, if there is one.
     pub fn pass(self) -> Option<usize> {
-        (self.fault != 0).then_some((!self.fault >> Self::PASS_SHIFT & Self::PASS_MASK) as usize)
+        Self::pass_of(self.fault)
+    }
+
+    /// The loop that was ended from outside, if one was.
+    pub fn overrun(self) -> Option<Overrun> {
+        Some(Overrun { pass: Self::pass_of(self.overrun)?, line: self.overrun & Self::LINE_MASK })
     }
 
     /// The status of the dispatches of both.
     pub fn and(self, other: Self) -> Self {
-        Self { fault: self.fault.max(other.fault), marks: self.marks.wrapping_add(other.marks) }
+        Self {
+            fault: self.fault.max(other.fault),
+            marks: self.marks.wrapping_add(other.marks),
+            overrun: self.overrun.max(other.overrun),
+        }
     }
 
     /// Reads the status at the front of `bytes`.
     pub fn read(bytes: &[u8]) -> Self {
         let word = |at: u32| u32::from_le_bytes(bytes.as_chunks().0[at as usize]);
-        Self { fault: word(Self::FAULT_WORD), marks: word(Self::MARKS_WORD) }
+        let [fault, marks, overrun] =
+            [Self::FAULT_WORD, Self::MARKS_WORD, Self::OVERRUN_WORD].map(word);
+        Self { fault, marks, overrun }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_of_any_size_cover_each_workgroup_once_and_in_order() {
+        let origin = [5u32, 6, 7, 0, 0, 0, 0, 0];
+        let parameters = origin.iter().flat_map(|word| word.to_le_bytes()).collect();
+        let whole = Dispatch { workgroups: [4, 3, 5], parameters };
+        let ids = |Dispatch { workgroups: [x, y, z], parameters }: &Dispatch| {
+            let [left, top, front] = [0, 4, 8].map(|at| u32::from(parameters[at]));
+            let ids =
+                (0..x * y * z).map(|at| [left + at % x, top + at / x % y, front + at / (x * y)]);
+            ids.collect::<Vec<_>>()
+        };
+        for most in 1..=61 {
+            let mut covered = Vec::new();
+            while covered.len() < 60 {
+                let slice = whole.slice(covered.len() as u64, most, 99);
+                assert!((1..=most).contains(&slice.size()) && slice.parameters[28] == 99);
+                covered.extend(ids(&slice));
+            }
+            assert_eq!(covered, ids(&whole), "{most}");
+        }
     }
 }

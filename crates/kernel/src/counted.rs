@@ -1,5 +1,5 @@
-//! Recognises `for (..; i < limit; ..)`. Its counter needs no check against that limit, and what
-//! it reads cannot make it run for longer.
+//! Recognises `for (..; i < limit; ..)` and its like. Its counter needs no check against that limit,
+//! and its rounds may be known before the first.
 
 use std::collections::HashMap;
 
@@ -16,6 +16,9 @@ const DEPTH: u32 = 6;
 /// The loads of integer counters in their loops' bodies.
 pub(crate) type Counts = HashMap<Handle<Expression>, Count>;
 
+/// What each variable may be replaced with, where that is known.
+pub(crate) type Writes = HashMap<Handle<LocalVariable>, Vec<Option<Handle<Expression>>>>;
+
 /// What is known of a counter. It is never negative.
 #[derive(Clone, Copy)]
 pub(crate) struct Count {
@@ -29,26 +32,36 @@ pub(crate) struct Count {
 pub(crate) struct Counted<'a> {
     scope: Typed<'a>,
     /// The counter's load in the test, which is the first expression of the loop.
-    first: Handle<Expression>,
-    counter: Handle<LocalVariable>,
-    limit: Handle<Expression>,
+    pub(crate) first: Handle<Expression>,
+    pub(crate) counter: Handle<LocalVariable>,
+    /// `first`, compared by `test` with `limit`.
+    pub(crate) condition: Handle<Expression>,
+    test: BinaryOperator,
+    pub(crate) limit: Handle<Expression>,
     /// The counter's value in the next round.
     next: Handle<Expression>,
-    /// What follows the test.
+    /// What comes before the test, and what follows it.
+    opening: &'a [Statement],
     body: &'a [Statement],
 }
 
-pub(crate) fn counts(scope: Typed<'_>) -> Counts {
-    let mut writes = HashMap::<_, Vec<_>>::new();
+pub(crate) fn writes(scope: Typed<'_>) -> Writes {
+    let mut writes = Writes::new();
     scope.for_each_statement(|statement, _| {
         for (variable, value) in written(scope, statement) {
             writes.entry(variable).or_default().push(value);
         }
     });
+    writes
+}
+
+pub(crate) fn counts(scope: Typed<'_>) -> Counts {
+    let writes = writes(scope);
     let mut counts = Counts::new();
     scope.for_each_statement(|statement, _| {
         let Statement::Loop { body, continuing, .. } = statement else { return };
-        let Some(counted) = Counted::of(scope, body, continuing) else { return };
+        let counted = Counted::of(scope, body, continuing);
+        let Some(counted) = counted.filter(|it| it.test == BinaryOperator::Less) else { return };
         let is_common = counted.is_common(&writes[&counted.counter]);
         // One more than an `i32` that is below another does not overflow.
         if is_common || *scope.type_of(counted.first) == TypeInner::Scalar(Scalar::U32) {
@@ -70,15 +83,10 @@ impl<'a> Counted<'a> {
     pub(crate) fn of(scope: Typed<'a>, body: &'a Block, continuing: &Block) -> Option<Self> {
         let expressions = &scope.function.expressions;
         let is_work = |statement: &Statement| !matches!(statement, Statement::Emit(_));
-        let Statement::Emit(opening) = body.first()? else { return None };
-        let [Statement::If { condition, accept, reject }, body @ ..] =
-            &body[body.iter().position(is_work)?..]
-        else {
-            return None;
-        };
+        let (opening, rest) = body.split_at(body.iter().position(is_work)?);
+        let [Statement::If { condition, accept, reject }, body @ ..] = rest else { return None };
         let ([], [Statement::Break]) = (&accept[..], &reject[..]) else { return None };
-        let Expression::Binary { op: BinaryOperator::Less, left: first, right: limit } =
-            expressions[*condition]
+        let Expression::Binary { op: test, left: first, right: limit } = expressions[*condition]
         else {
             return None;
         };
@@ -89,25 +97,89 @@ impl<'a> Counted<'a> {
             return None;
         };
         let moves = |inner: &Statement| written(scope, inner).any(|(each, _)| each == counter);
-        let fits = opening.clone().next() == Some(first)
+        let condition = *condition;
+        let counted = Self { scope, first, counter, condition, test, limit, next, opening, body };
+        let fits = counted.opening().next() == Some(first)
             && variable(scope, pointer) == Some(counter)
             && !body.iter().any(|statement| ir::any(statement, moves));
-        fits.then_some(Self { scope, first, counter, limit, next, body })
+        fits.then_some(counted)
     }
 
-    /// Whether the number of rounds is settled before the first.
-    pub(crate) fn is_settled(&self) -> bool {
+    /// The expressions that each round evaluates before its test.
+    pub(crate) fn opening(&self) -> impl Iterator<Item = Handle<Expression>> + use<'a> {
+        let ranges = self.opening.iter().filter_map(|statement| match statement {
+            Statement::Emit(range) => Some(range.clone()),
+            _ => None,
+        });
+        ranges.flatten()
+    }
+
+    /// Whether it counts up by one to a limit that stays as it is, and is never left by returning.
+    pub(crate) fn is_steady(&self) -> bool {
         let returns = |inner: &Statement| matches!(inner, Statement::Return { .. });
-        !self.body.iter().any(|statement| ir::any(statement, returns))
-            && !breaks(self.body)
-            && [self.limit, self.next].iter().all(|&value| self.is_steady(value, DEPTH))
+        (self.test, self.step()) == (BinaryOperator::Less, Some((BinaryOperator::Add, 1)))
+            && self.stays(self.limit, DEPTH)
+            && !self.body.iter().any(|statement| ir::any(statement, returns))
     }
 
-    /// Whether `value` depends on nothing that the loop does, except its counting.
-    fn is_steady(&self, value: Handle<Expression>, depth: u32) -> bool {
-        let steady = |operand| depth > 0 && self.is_steady(operand, depth - 1);
+    /// The most times that its test is made, if constants settle that and it is at most `most`.
+    pub(crate) fn rounds(&self, writes: &Writes, most: u32) -> Option<u32> {
+        use BinaryOperator as Op;
+        let (scope, (op, step)) = (self.scope, self.step()?);
+        let (limit, is_signed) = (scope.constant(self.limit)?, self.is_signed());
+        let value = |bits: u32| if is_signed { i64::from(bits.cast_signed()) } else { bits.into() };
+        let rounds_from = |mut counter: u32| {
+            for round in 1..=most {
+                let order = value(counter).cmp(&value(limit));
+                let goes_on = match self.test {
+                    Op::Less => order.is_lt(),
+                    Op::LessEqual => order.is_le(),
+                    Op::Greater => order.is_gt(),
+                    Op::GreaterEqual => order.is_ge(),
+                    Op::NotEqual => order.is_ne(),
+                    _ => return None,
+                };
+                counter = match op {
+                    _ if !goes_on => return Some(round),
+                    Op::Add => counter.wrapping_add(step),
+                    Op::Subtract => counter.wrapping_sub(step),
+                    Op::Multiply => counter.wrapping_mul(step),
+                    Op::Divide => value(counter).checked_div(value(step))? as u32,
+                    Op::ShiftLeft => counter.checked_shl(step)?,
+                    Op::ShiftRight if step < 32 => (value(counter) >> step) as u32,
+                    _ => return None,
+                };
+            }
+            None
+        };
+        // Whatever the loop itself leaves in the counter is on the way from one of these.
+        let mut starts = writes[&self.counter].iter().filter(|&&write| write != Some(self.next));
+        let initial = scope.function.local_variables[self.counter].init;
+        let start = match (starts.next(), starts.next()) {
+            (None, _) => None,
+            (Some(&only), None) => Some(rounds_from(scope.constant(only?)?)?),
+            _ => return None,
+        };
+        start.max(Some(rounds_from(initial.map_or(Some(0), |init| scope.constant(init))?)?))
+    }
+
+    /// How the counter changes, if that is by a constant.
+    fn step(&self) -> Option<(BinaryOperator, u32)> {
+        let Expression::Binary { op, left, right } = self.scope.function.expressions[self.next]
+        else {
+            return None;
+        };
+        (self.is_counter(left) && left >= self.first).then_some((op, self.scope.constant(right)?))
+    }
+
+    fn is_signed(&self) -> bool {
+        *self.scope.type_of(self.first) == TypeInner::Scalar(Scalar::I32)
+    }
+
+    /// Whether `value` depends on nothing that the loop does.
+    fn stays(&self, value: Handle<Expression>, depth: u32) -> bool {
+        let steady = |operand| depth > 0 && self.stays(operand, depth - 1);
         match self.scope.function.expressions[value] {
-            _ if self.is_counter(value) => true,
             _ if self.scope.is_pointer(value) => match self.scope.function.expressions[value] {
                 Expression::AccessIndex { base, .. } => steady(base),
                 Expression::GlobalVariable(global) => {
@@ -127,16 +199,9 @@ impl<'a> Counted<'a> {
 
     /// Whether the counter only ever goes up by one, or is set to a constant that is not negative.
     fn is_common(&self, writes: &[Option<Handle<Expression>>]) -> bool {
-        let Self { scope, first, counter, next, .. } = *self;
+        let Self { scope, counter, next, .. } = *self;
         let is_natural = |value| scope.constant(value).is_some_and(|bits| bits < 1 << 31);
-        let Expression::Binary { op: BinaryOperator::Add, left, right } =
-            scope.function.expressions[next]
-        else {
-            return false;
-        };
-        let steps_by_one =
-            self.is_counter(left) && left > first && scope.constant(right) == Some(1);
-        steps_by_one
+        self.step() == Some((BinaryOperator::Add, 1))
             && scope.function.local_variables[counter].init.is_none_or(is_natural)
             && writes.iter().all(|&write| write == Some(next) || write.is_some_and(is_natural))
     }
@@ -167,13 +232,4 @@ fn written(
         _ => (&[][..], None),
     };
     pointers.iter().filter_map(move |&pointer| Some((variable(scope, pointer)?, value)))
-}
-
-/// Whether `statements` may break out of the loop that they are in.
-fn breaks(statements: &[Statement]) -> bool {
-    statements.iter().any(|statement| match statement {
-        Statement::Break => true,
-        Statement::Loop { .. } | Statement::Switch { .. } => false,
-        _ => ir::blocks(statement).into_iter().any(|inner| breaks(inner)),
-    })
 }

@@ -33,8 +33,6 @@ const GROWTH: f64 = 8.0;
 const UNKNOWN_OPS: f64 = 10_000.0;
 /// The rows of one lease, in bytes, unless a single task has more.
 const LEASE_BYTES: u64 = 8 * MIB;
-/// The runs of a program time themselves, and get this much longer to say so.
-const GRACE: Duration = Duration::from_secs(10);
 
 /// A device's engine, between jobs.
 pub(crate) struct Engine {
@@ -86,6 +84,8 @@ pub(crate) struct Shift<'a, 'b> {
     largest_task: u64,
     /// A lease has timed out, so the items before this one run alone, to find the culprit.
     suspects: u64,
+    /// An item of an each job whose loop has not ended, until those before it have their results.
+    doomed: Option<Failure>,
 }
 
 impl<'a, 'b> Shift<'a, 'b> {
@@ -104,6 +104,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             size: None,
             largest_task: u64::MAX,
             suspects: 0,
+            doomed: None,
         }
     }
 
@@ -116,11 +117,21 @@ impl<'a, 'b> Shift<'a, 'b> {
         let mut since = None;
         while !self.job.is_over() {
             observe(Event::Status(&self.job.status(Phase::Running { devices: 1 })));
+            if let Some(failure) = self.doomed.take_if(|it| it.item == self.job.ready.items) {
+                let result = TaskResult::failed(&self.job.brief.plan, &failure);
+                self.job.take(&self.engine.device.profile().name, 1, result)?;
+                match self.land()? {
+                    Some(stop) => return Ok(stop),
+                    None => continue,
+                }
+            }
             self.fill()?;
             let stop = match self.report(since).await {
                 Some(Report::Ready(_)) => None,
-                Some(Report::Started(_)) => {
-                    since = since.or_else(|| Some(Instant::now()));
+                Some(Report::Started(id)) => {
+                    if self.running().is_some_and(|oldest| oldest.id == id) {
+                        since = Some(Instant::now());
+                    }
                     None
                 }
                 Some(Report::Results(id, steps)) => {
@@ -166,9 +177,7 @@ impl<'a, 'b> Shift<'a, 'b> {
 
     /// The next report, unless the lease that has run `since` runs out of time first.
     async fn report(&mut self, since: Option<Instant>) -> Option<Report> {
-        let brief = &self.job.brief;
-        let grace = if brief.plan.command.is_some() { GRACE } else { Duration::ZERO };
-        let timeout = brief.timeout.saturating_add(grace);
+        let timeout = self.job.brief.allowance();
         let left = since.map_or(Duration::MAX, |since| timeout.saturating_sub(since.elapsed()));
         let report = poll_fn(|cx| self.engine.device.poll_report(cx));
         match future::select(report, pin!(pitchin_net::sleep(left))).await {
@@ -203,12 +212,14 @@ impl<'a, 'b> Shift<'a, 'b> {
     fn fill(&mut self) -> Result<(), DataError> {
         let (next, all) = (self.job.ready.items, self.job.brief.plan.items);
         let first = self.flights.front().map_or(all, |flight| flight.lease.items.start);
+        let first = self.doomed.as_ref().map_or(first, |doomed| doomed.item.min(first));
         if next < first {
             let flight = self.launch(next..first)?;
             self.flights.push_front(flight);
         }
         let last = self.flights.back().map_or(all, |flight| flight.lease.items.end);
-        if self.flights.len() == 1 && self.size.is_some() && next >= self.suspects && last < all {
+        let is_clear = self.size.is_some() && next >= self.suspects && self.doomed.is_none();
+        if self.flights.len() == 1 && is_clear && last < all {
             let flight = self.launch(last..all)?;
             self.flights.push_back(flight);
         }
@@ -273,6 +284,19 @@ impl<'a, 'b> Shift<'a, 'b> {
                         break;
                     }
                     Err(Abandonment::Failed(reason)) => return Ok(Some(Stop::Unfit(reason))),
+                    Err(Abandonment::Endless(items, at)) => {
+                        let place = brief.place(at).unwrap_or_default();
+                        if !brief.plan.is_each() {
+                            return Ok(Some(Stop::Failed(brief.endless_job(&place))));
+                        }
+                        self.doomed = Some(Failure::new(items.start, brief.endless(place), &[]));
+                        break;
+                    }
+                    Err(Abandonment::TooLong(_, at)) => {
+                        let place = brief.place(at).unwrap_or_default();
+                        let reason = format!("the loop {place} runs for longer than it allows");
+                        return Ok(Some(Stop::Unfit(reason)));
+                    }
                     Err(Abandonment::Returned | Abandonment::TimedOut) => break,
                 };
                 match result.fault.map_or(Revision::Unchanged, |fault| self.job.revise(fault)) {
@@ -302,10 +326,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             let failure = Failure::new(item, Verdict::TimedOut(timeout), &[]);
             self.job.take(device, 1, TaskResult::failed(&brief.plan, &failure))?;
         } else {
-            return Ok(Some(Stop::Failed(format!(
-                "item {item} ran for more than {timeout:?} on {device}; \
-                 if the kernel has no endless loop, raise --timeout"
-            ))));
+            return Ok(Some(Stop::Failed(brief.slow_job(item, device))));
         }
         if !self.job.is_over() {
             self.load()?;

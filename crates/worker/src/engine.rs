@@ -1,7 +1,7 @@
 //! Runs leases on one device. This is all the code of a worker that touches a stranger's kernel.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     convert::Infallible,
     rc::Rc,
     sync::Arc,
@@ -14,19 +14,17 @@ use futures::{
     stream::{FusedStream, FuturesOrdered, FuturesUnordered},
 };
 use pitchin_core::{
-    Profile,
+    Profile, answer,
     id::{BufferIndex, LeaseId, PlanId},
     task::TaskResult,
     text,
     wire::{Abandonment, Brief, Delivery, Lease},
 };
 use pitchin_device::{
-    Batch, Device, DeviceError, Finished, Job, ProgramJob, RunError, Runner, Runs, cpu::Stop,
+    Batch, Device, DeviceError, Finished, Job, ProgramJob, Progress, RunError, Runner, Running,
+    Runs, cpu::Stop,
 };
-use pitchin_net::Instant;
 use serde::{Deserialize, Serialize};
-
-use crate::{answer, slicer::Slicer};
 
 /// What a worker tells an engine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +66,7 @@ pub enum Owner {
 pub enum Report {
     /// The device has passed its self-test. Always first, unless the engine stops.
     Ready(Profile),
-    /// A lease that was run is on the device.
+    /// A lease that was run is on the device, or has begun again with more fuel.
     Started(LeaseId),
     /// Results of a lease, few enough for one message to the broker.
     Results(LeaseId, Vec<Delivery>),
@@ -89,11 +87,10 @@ pub async fn run<D: Device>(
         let mut runner = Runner::new(device.map_err(|error| error.to_string())?, memory_bytes);
         runner.self_test().await.map_err(|error| error.to_string())?;
         report(Report::Ready(runner.profile().clone()));
-        let (jobs, open, queued, batches, programs, stops) = Default::default();
-        let (slicer, report) =
-            (Slicer::new(runner.profile().ops_per_second, Instant::now()), &mut report);
+        let (jobs, open, queued, batches, midway, programs, stops) = Default::default();
+        let report = &mut report;
         let engine =
-            Engine { runner, slicer, jobs, open, queued, batches, programs, stops, report };
+            Engine { runner, jobs, open, queued, batches, midway, programs, stops, report };
         engine.obey(commands.fuse()).await.map_err(|error| error.to_string())
     }
     .await;
@@ -107,7 +104,7 @@ enum Loaded<D: Device> {
 
 /// A lease with its input.
 enum Open<D: Device> {
-    Kernels(Rc<Job<D>>, Batch),
+    Kernels(Rc<Job<D>>, Box<Batch>),
     Program(Rc<ProgramJob>, Runs),
     Failed(RunError),
 }
@@ -116,12 +113,13 @@ type Results = Result<Vec<TaskResult>, RunError>;
 
 struct Engine<'a, D: Device> {
     runner: Runner<D>,
-    slicer: Slicer,
     jobs: HashMap<PlanId, Result<Loaded<D>, RunError>>,
     open: HashMap<LeaseId, (Lease, Open<D>)>,
     /// Leases that wait for those on the device to give back memory.
     queued: VecDeque<(Lease, Open<D>)>,
     batches: FuturesOrdered<LocalBoxFuture<'static, (Lease, Finished<D>)>>,
+    /// Those of them that have more rounds to come, which no other lease may hold up.
+    midway: HashSet<LeaseId>,
     /// One slow run must not hold up the leases behind it.
     programs: FuturesUnordered<LocalBoxFuture<'static, (Lease, Results)>>,
     stops: HashMap<LeaseId, Stop>,
@@ -135,11 +133,7 @@ impl<D: Device> Engine<'_, D> {
     ) -> Result<Infallible, DeviceError> {
         loop {
             futures::select_biased! {
-                (lease, finished) = self.batches.select_next_some() => {
-                    self.slicer.ended(&lease, Instant::now());
-                    let results = self.runner.finish(finished).await;
-                    self.conclude(&lease, results)?;
-                }
+                (lease, finished) = self.batches.select_next_some() => self.go_on(lease, finished).await?,
                 (lease, results) = self.programs.select_next_some() => self.conclude(&lease, results)?,
                 command = commands.next() => {
                     let gone = || DeviceError::Lost("its worker has stopped".into());
@@ -147,6 +141,23 @@ impl<D: Device> Engine<'_, D> {
                 }
             }
             self.start_queued().await?;
+        }
+    }
+
+    /// A round of the oldest batch is over.
+    async fn go_on(&mut self, lease: Lease, finished: Finished<D>) -> Result<(), DeviceError> {
+        self.midway.remove(&lease.id);
+        match self.runner.finish(finished).await {
+            Ok(Progress::Running(Running { fence, is_first, is_last })) => {
+                if is_first {
+                    (self.report)(Report::Started(lease.id));
+                }
+                self.midway.extend((!is_last).then_some(lease.id));
+                self.batches.push_front(fence.map(|done| (lease, done)).boxed_local());
+                Ok(())
+            }
+            Ok(Progress::Done(results)) => self.conclude(&lease, Ok(results)),
+            Err(error) => self.conclude(&lease, Err(error)),
         }
     }
 
@@ -171,8 +182,7 @@ impl<D: Device> Engine<'_, D> {
                 let tasks: Vec<_> = lease.tasks().collect();
                 let open = match &self.jobs[&lease.plan] {
                     Ok(Loaded::Kernels(job)) => {
-                        let slices = self.slicer.slices(&lease, job.plan());
-                        Open::Kernels(job.clone(), self.runner.sliced_batch(job, &tasks, slices))
+                        Open::Kernels(job.clone(), self.runner.batch(job, &tasks).into())
                     }
                     Ok(Loaded::Program(job)) => Open::Program(job.clone(), Runs::new(tasks)),
                     Err(error) => Open::Failed(error.clone()),
@@ -199,7 +209,11 @@ impl<D: Device> Engine<'_, D> {
                     _ => {}
                 }
             }
-            Command::Run(lease) => self.queued.extend(self.open.remove(&lease)),
+            Command::Run(lease) => {
+                let open = self.open.remove(&lease);
+                self.stops.extend(open.is_some().then(|| (lease, Stop::default())));
+                self.queued.extend(open);
+            }
         }
         Ok(())
     }
@@ -208,12 +222,14 @@ impl<D: Device> Engine<'_, D> {
         let plan = Arc::new(brief.plan.clone());
         match plan.command {
             Some(_) => self.runner.load_program(plan, brief.timeout).map(Loaded::Program),
-            None => self.runner.load(&brief.kernels, plan).await.map(Loaded::Kernels),
+            None => {
+                self.runner.load(&brief.kernels, plan, brief.timeout).await.map(Loaded::Kernels)
+            }
         }
     }
 
     async fn start_queued(&mut self) -> Result<(), DeviceError> {
-        while let Some((lease, open)) = self.queued.pop_front() {
+        while let Some((lease, open)) = self.queued.pop_front_if(|_| self.midway.is_empty()) {
             let is_busy = !(self.batches.is_empty() && self.programs.is_empty());
             match self.start(lease.clone(), open).await {
                 Ok(()) => (self.report)(Report::Started(lease.id)),
@@ -232,19 +248,18 @@ impl<D: Device> Engine<'_, D> {
 
     /// Puts a lease on the device, or gives it back.
     async fn start(&mut self, lease: Lease, open: Open<D>) -> Result<(), (RunError, Open<D>)> {
+        let stop = self.stops[&lease.id].clone();
         match open {
+            _ if stop.is_pulled() => return Err((RunError::Recalled, open)),
             Open::Failed(error) => return Err((error.clone(), Open::Failed(error))),
-            Open::Kernels(job, batch) => match self.runner.start(&job, batch).await {
-                Ok(running) => {
-                    if self.batches.is_empty() {
-                        self.slicer.began(Instant::now());
-                    }
-                    self.batches.push_back(running.map(|done| (lease, done)).boxed_local())
+            Open::Kernels(job, batch) => match self.runner.start(&job, *batch, stop).await {
+                Ok(Running { fence, is_last, .. }) => {
+                    self.midway.extend((!is_last).then_some(lease.id));
+                    self.batches.push_back(fence.map(|done| (lease, done)).boxed_local())
                 }
                 Err((error, batch)) => return Err((error, Open::Kernels(job, batch))),
             },
             Open::Program(job, mut runs) => {
-                let stop = self.stops.entry(lease.id).or_default().clone();
                 match self.runner.start_program(&job, &mut runs, stop).await {
                     Ok(running) => {
                         self.programs.push(running.map(|done| (lease, done)).boxed_local())
@@ -263,6 +278,9 @@ impl<D: Device> Engine<'_, D> {
             Ok(results) => answer::messages(lease, results),
             Err(RunError::Device(lost @ DeviceError::Lost(_))) => return Err(lost),
             Err(RunError::Crowded) => abandoned(Abandonment::Crowded),
+            Err(RunError::Recalled) => abandoned(Abandonment::Returned),
+            Err(RunError::Endless(items, at)) => abandoned(Abandonment::Endless(items, at)),
+            Err(RunError::TooLong(items, at)) => abandoned(Abandonment::TooLong(items, at)),
             Err(error) => abandoned(Abandonment::Failed(text::one_line(&error.to_string()))),
         };
         messages.into_iter().for_each(|steps| (self.report)(Report::Results(lease.id, steps)));

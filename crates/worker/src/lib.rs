@@ -4,12 +4,10 @@
 //! [`engine`], which it speaks to in messages, so that natively the engine can live in a process
 //! that may hang or crash. [`work`] connects the two to each other and to the broker.
 
-mod answer;
 mod cache;
 mod drive;
 pub mod engine;
 mod manners;
-mod slicer;
 mod state;
 mod supervisor;
 

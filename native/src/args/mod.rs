@@ -11,7 +11,7 @@ use pitchin_core::{id::JobId, link::Link, total::Reduction};
 
 pub(crate) use self::{
     pool::{Create, InviteCommand, Invites, LogFormat, Serve, WorkerCommand, Workers},
-    work::{Devices, Hardware, Work, cores},
+    work::{Devices, Hardware, Work, cores, yes_or_no},
 };
 use crate::child;
 
@@ -252,6 +252,10 @@ pub(crate) struct Run {
     /// How many of the CPU's cores compute [default: all]
     #[arg(long, value_name = "N", value_parser = cores)]
     pub(crate) cores: Option<u16>,
+    /// Whether the GPUs drive a display, or are reset if they hang, so that no loop may keep one for
+    /// over a second [default: yes]
+    #[arg(long, value_name = "yes|no", value_parser = yes_or_no)]
+    pub(crate) watchdog: Option<bool>,
     #[command(flatten)]
     pub(crate) job: Job,
 }

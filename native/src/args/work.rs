@@ -45,6 +45,10 @@ pub(crate) struct Work {
     /// How many of the CPU's cores compute [default: all]
     #[arg(long, value_name = "N", value_parser = cores, help_heading = MANNERS)]
     pub(crate) cores: Option<u16>,
+    /// Whether the GPUs drive a display, or are reset if they hang, so that no loop may keep one for
+    /// over a second [default: yes]
+    #[arg(long, value_name = "yes|no", value_parser = yes_or_no, help_heading = MANNERS)]
+    pub(crate) watchdog: Option<bool>,
     /// The memory that jobs may take, over all devices [default: a quarter of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory, help_heading = MANNERS)]
     pub(crate) memory: Option<u64>,
@@ -60,7 +64,7 @@ pub(crate) struct Work {
 }
 
 /// The keys of a config file.
-const KEYS: &str = "link, name, data, log, log-level, device, intensity, cores, memory, hours, on-battery and cache";
+const KEYS: &str = "link, name, data, log, log-level, device, intensity, cores, watchdog, memory, hours, on-battery and cache";
 
 impl Work {
     /// Takes a line of a config file, which is checked even if a flag overrules it.
@@ -81,6 +85,7 @@ impl Work {
             "device" => keep(&mut self.device, choice(text)),
             "intensity" => keep(&mut self.intensity, percent(text)),
             "cores" => keep(&mut self.cores, cores(text)),
+            "watchdog" => keep(&mut self.watchdog, yes_or_no(text)),
             "memory" => keep(&mut self.memory, memory(text)),
             "hours" => keep(&mut self.hours, text.parse()),
             "on-battery" => keep(&mut self.on_battery, on_battery(text)),
@@ -94,6 +99,7 @@ impl Work {
 pub(crate) struct Hardware {
     pub(crate) device: Devices,
     pub(crate) cores: Option<u16>,
+    pub(crate) watchdog: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -110,6 +116,14 @@ pub(crate) enum Devices {
 pub(crate) fn cores(text: &str) -> Result<u16, &'static str> {
     let cores = text.parse().ok().filter(|cores| (1..=1024).contains(cores));
     cores.ok_or("it takes a whole number from 1 to 1024")
+}
+
+pub(crate) fn yes_or_no(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "yes" => Ok(true),
+        "no" => Ok(false),
+        _ => Err("it takes yes or no"),
+    }
 }
 
 fn percent(text: &str) -> Result<u8, &'static str> {

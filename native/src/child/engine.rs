@@ -11,7 +11,10 @@ use futures::{
     channel::mpsc::UnboundedReceiver,
     stream::{self, LocalBoxStream},
 };
-use pitchin_core::{Profile, profile::Kind};
+use pitchin_core::{
+    Profile,
+    profile::{Endurance, Kind},
+};
 use pitchin_device::{cpu::Cpu, gpu::Origin};
 use pitchin_worker::{
     Supervisor,
@@ -91,7 +94,9 @@ impl Adapter {
         memory_bytes: u64,
         commands: UnboundedReceiver<Command>,
     ) -> LocalBoxStream<'static, Report> {
-        let arguments = [self.role.0, &self.role.1.to_string(), &memory_bytes.to_string()];
+        let (which, memory) = (self.role.1.to_string(), memory_bytes.to_string());
+        let mut arguments = vec![self.role.0, &which, &memory];
+        arguments.extend((self.profile.endurance == Endurance::Watchdog).then_some("--watchdog"));
         let Process { mut input, output } = match spawn(&arguments, self.driver.as_deref()) {
             Ok(process) => process,
             Err(reason) => return stream::iter([Report::Stopped(reason)]).boxed_local(),

@@ -32,7 +32,12 @@ pub(crate) enum Role {
     /// List the adapters' profiles and origins
     Adapters,
     /// Run an engine on one adapter
-    Gpu { adapter: usize, memory_bytes: u64 },
+    Gpu {
+        adapter: usize,
+        memory_bytes: u64,
+        #[arg(long)]
+        watchdog: bool,
+    },
     /// Run an engine on this many cores
     Cpu { cores: usize, memory_bytes: u64 },
 }
@@ -57,10 +62,10 @@ pub(crate) fn main(role: Role) -> Result<(), Failure> {
             let adapters = Adapter::all().await.into_iter().map(|it| (it.profile(), it.origin()));
             send(&mut parent, &adapters.collect::<Vec<_>>());
         }
-        Role::Gpu { adapter, memory_bytes } => {
+        Role::Gpu { adapter, memory_bytes, watchdog } => {
             let commands = commands();
             let gpu = match Adapter::all().await.into_iter().nth(adapter) {
-                Some(adapter) => adapter.open().await,
+                Some(adapter) => adapter.open().await.map(|gpu| gpu.with_watchdog(watchdog)),
                 None => Err(DeviceError::Lost("its adapter is gone".into())),
             };
             run(gpu, memory_bytes, commands, |report| tell(&mut parent, &report)).await;

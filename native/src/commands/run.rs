@@ -39,10 +39,10 @@ struct Session {
 
 pub(crate) async fn run(args: args::Run, json: bool) -> Result<(), Failure> {
     let (mut report, admitter) = (Report::start(), Admitter::default());
-    let args::Run { job, broker, share, device, cores } = args;
+    let args::Run { job, broker, share, device, cores, watchdog } = args;
     let JobFile { request, placement } = load::read(job)?;
     let json = json || placement.json;
-    let venue = match venue(broker, share, (device, cores), placement)? {
+    let venue = match venue(broker, share, (device, cores, watchdog), placement)? {
         Venue::Here { .. } if request.detach => {
             return Err(RequestError::Needs(
                 "--detach",
@@ -111,7 +111,7 @@ pub(crate) async fn run(args: args::Run, json: bool) -> Result<(), Failure> {
 fn venue(
     broker: Option<Link>,
     share: bool,
-    (device, cores): (Option<Devices>, Option<u16>),
+    (device, cores, watchdog): (Option<Devices>, Option<u16>, Option<bool>),
     file: Placement,
 ) -> Result<Venue, Failure> {
     fn parsed<T: ToString, U>(
@@ -126,7 +126,9 @@ fn venue(
     }
     let devices = |text: &str| Devices::from_str(text, true).or(Err("it takes auto, gpu or cpu"));
     let device = device.or(parsed(file.device, devices)?).unwrap_or_default();
-    let hardware = Hardware { device, cores: cores.or(parsed(file.cores, args::cores)?) };
+    let cores = cores.or(parsed(file.cores, args::cores)?);
+    let watchdog = watchdog.or(parsed(file.watchdog, args::yes_or_no)?);
+    let hardware = Hardware { device, cores, watchdog };
     match (broker, file.broker) {
         (None, Some(_)) if file.share => {
             Err(Failure::input("a job has a `broker` or `share`, and not both"))
@@ -173,9 +175,12 @@ impl Session {
             console::print_json(&json!({ "job": job }));
         } else {
             console::print(&job);
-            let outputs = prepared.outputs.iter().map(|it| format!(" --out '{}={}'", it.name, it.value));
+            let outputs =
+                prepared.outputs.iter().map(|it| format!(" --out '{}={}'", it.name, it.value));
             let outputs = match outputs.collect::<String>() {
-                none if none.is_empty() && prepared.job.plan.command.is_none() => " --out NAME=FILE".into(),
+                none if none.is_empty() && prepared.job.plan.command.is_none() => {
+                    " --out NAME=FILE".into()
+                }
                 stated => stated,
             };
             console::say(format_args!(
@@ -207,7 +212,9 @@ impl Session {
         farewell.job.take_if(|_| !matches!(ended, Err(Error::Output(_))));
         let ended = ended.map_err(Failure::from);
         // Nothing could ever take up some lines of a pipe again.
-        if let Some(job) = farewell.job.take_if(|_| !may_resume && matches!(ended, Err(Failure::Unheard))) {
+        if let Some(job) =
+            farewell.job.take_if(|_| !may_resume && matches!(ended, Err(Failure::Unheard)))
+        {
             self.client.cancel(job).await?;
         }
         report.add(&job.plan, &ended?, |item| collector.describe(item))?;

@@ -75,10 +75,21 @@ impl Worker {
         worker
     }
 
+    /// Starts a worker called "display", whose GPU may not be kept for long.
+    pub(crate) fn with_watchdog(link: &str) -> Self {
+        let mut worker = Self::with_flags(link, "display", Device::Gpu, &["--watchdog", "yes"]);
+        worker.await_event("connected");
+        worker
+    }
+
     pub(crate) fn launch(link: &str, name: &str, device: Device) -> Self {
+        Self::with_flags(link, name, device, &[])
+    }
+
+    fn with_flags(link: &str, name: &str, device: Device, flags: &[&str]) -> Self {
         let (data, mut command) = (TempDir::new().unwrap(), pitchin("work --json --intensity 100"));
         // Neither this user's config file nor this machine's battery has a say.
-        command.args(["--config", "/dev/null", "--on-battery", "work"]);
+        command.args(["--config", "/dev/null", "--on-battery", "work"]).args(flags);
         command.args([link, "--name", name]).args(device.flags()).arg("--data").arg(data.path());
         Self { process: Process::start(&mut command), _data: Some(data) }
     }

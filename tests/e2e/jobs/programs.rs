@@ -60,7 +60,7 @@ fn a_crash_or_a_timeout_is_named_and_the_pool_goes_on(pool: &Pool) {
         pool.run(&job.args("--each arg=@mode.txt --timeout 2s --memory 16MiB"))
     };
     mode("panic").fails(1, &["trapped", "as asked"]);
-    mode("spin").fails(1, &["spin", "--timeout of 2s"]);
+    mode("spin").fails(1, &["spin", "the loop in function ", "--timeout of 2s"]);
     mode("flood-stdout").fails(1, &["trapped", "output"]);
     run("recurse 99999999{}").fails(1, &["trapped", "stack"]);
     assert_eq!(printed(&run("recurse {}000").succeeds()), ["1000"]);

@@ -16,7 +16,10 @@ type Request = Work | "clear";
 /** A job's kernels, on the memory that they share. */
 interface Kernels {
   memory: WebAssembly.Memory;
-  runs: ((...call: number[]) => void)[];
+  /** Each says whether it was halted. */
+  runs: ((...call: number[]) => boolean)[];
+  /** When the running workgroup began, and how long it may take. */
+  watch: { began: number; timeout: number };
 }
 
 const PAGE_BYTES = 1 << 16;
@@ -66,7 +69,7 @@ export function serve(port: Port<Outcome>): (request: Request) => void {
     }
     if (!kernels) throw new Error("a job's first order has no stage");
     if (!grow(kernels.memory, order.memoryBytes)) return "out-of-memory";
-    return { reads: carryOut(kernels, stage, order) };
+    return carryOut(kernels, stage, order);
   }
 
   function runProgram(setting: Setting | undefined, run: Uint8Array): Outcome {
@@ -76,7 +79,7 @@ export function serve(port: Port<Outcome>): (request: Request) => void {
       shell = new Shell(setting.program, setting.terms);
     }
     if (!shell) throw new Error("a job's first run has no setting");
-    return { reads: [shell.run(run)] };
+    return { done: [[shell.run(run)], false] };
   }
 
   function freeShell(): void {
@@ -99,7 +102,7 @@ export function serve(port: Port<Outcome>): (request: Request) => void {
       return;
     }
     const outcome = attempt(request);
-    const reads = typeof outcome === "object" && "reads" in outcome ? outcome.reads : [];
+    const reads = typeof outcome === "object" && "done" in outcome ? outcome.done[0] : [];
     const buffers = reads.map((bytes) => bytes.buffer);
     port.postMessage(outcome, buffers);
   };
@@ -107,12 +110,17 @@ export function serve(port: Port<Outcome>): (request: Request) => void {
 
 function instantiate(modules: WebAssembly.Module[]): Kernels {
   const memory = new WebAssembly.Memory({ initial: 0 });
+  const watch = { began: 0, timeout: 0 };
+  const overdue = (first: number): boolean => {
+    if (first) watch.began = performance.now();
+    return performance.now() - watch.began > watch.timeout;
+  };
   const runs = modules.map((module) => {
-    const { run } = new WebAssembly.Instance(module, { host: { memory } }).exports;
+    const { run } = new WebAssembly.Instance(module, { host: { memory, overdue } }).exports;
     if (typeof run !== "function") throw new Error("the module is not a kernel");
-    return (...call: number[]): void => run(...call);
+    return (...call: number[]): boolean => run(...call) !== 0;
   });
-  return { memory, runs };
+  return { memory, runs, watch };
 }
 
 /** Whether the memory has, or could be given, this many bytes. */
@@ -126,11 +134,13 @@ function grow(memory: WebAssembly.Memory, bytes: number): boolean {
   }
 }
 
-function carryOut({ memory, runs }: Kernels, stage: Stage | undefined, order: Order) {
+function carryOut(kernels: Kernels, stage: Stage | undefined, order: Order): Outcome {
+  const { memory, runs, watch } = kernels;
   const data = new Uint8Array(memory.buffer);
   for (const { start, end } of order.clears) data.fill(0, start, end);
   for (const [address, bytes] of stage?.writes ?? []) data.set(bytes, address);
   for (const [address, bytes] of order.writes) data.set(bytes, address);
-  for (const [module, ...call] of order.calls) runs[module]?.(...call);
-  return order.reads.map(({ start, end }) => data.slice(start, end));
+  watch.timeout = order.timeout;
+  const halted = order.calls.some(([module, ...call]) => runs[module]?.(...call));
+  return { done: [order.reads.map(({ start, end }) => data.slice(start, end)), halted] };
 }

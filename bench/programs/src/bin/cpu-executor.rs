@@ -3,7 +3,12 @@
 //! The inputs fill the bindings in order, and the output is the next. The clock covers what it does
 //! for `bare-wgpu warm`: getting the inputs in, the kernel with all of its checks, and the result out.
 
-use std::{collections::VecDeque, env, fs, sync::Arc, time::Instant};
+use std::{
+    collections::VecDeque,
+    env, fs,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
@@ -16,8 +21,8 @@ use pitchin_core::{
     spec::BufferSpec,
 };
 use pitchin_device::{
-    Runner,
-    cpu::{Cpu, Host},
+    Progress, Runner,
+    cpu::{Cpu, Host, Stop},
 };
 use pitchin_kernel::Kernel;
 
@@ -71,7 +76,7 @@ async fn run(
     plan: &Plan,
     inputs: &[Bytes],
 ) -> Result<Result<Vec<Bytes>, Fault>> {
-    let job = runner.load(kernels, Arc::new(plan.clone())).await?;
+    let job = runner.load(kernels, Arc::new(plan.clone()), Duration::MAX).await?;
     for (index, input) in inputs.iter().enumerate() {
         runner.share(&job, index, 0, input.clone()).await;
     }
@@ -83,10 +88,14 @@ async fn run(
         for task in tasks.by_ref().take(2 - running.len()) {
             let mut batch = runner.batch(&job, &[task]);
             inputs.iter().enumerate().for_each(|(index, input)| batch.fill(index, 0, input));
-            running.push_back(runner.start(&job, batch).await.map_err(|(error, _)| error)?);
+            let started = runner.start(&job, batch, Stop::default()).await;
+            running.push_back(started.map_err(|(error, _)| error)?.fence);
         }
         let Some(oldest) = running.pop_front() else { break };
-        let result = runner.finish(oldest.await).await?.remove(0);
+        let Progress::Done(mut results) = runner.finish(oldest.await).await? else {
+            bail!("a CPU runs a batch in one round");
+        };
+        let result = results.remove(0);
         if let Some(fault) = result.fault {
             return Ok(Err(fault));
         }

@@ -15,7 +15,7 @@ use pitchin_core::{
     job::{Contribution, Phase, Ready, Status},
     limits::{LEASE_RUNS, LEASE_TASKS, MIB, SMALL_BYTES},
     plan::{Items, Role},
-    profile::{Mismatch, Needs},
+    profile::{Endurance, Mismatch, Needs},
     task::Tally,
     text,
     wire::Brief,
@@ -26,6 +26,7 @@ use super::{
     PeerId,
     blame::Blame,
     items::ItemSet,
+    overruns::LongItems,
     pace::Paces,
     pool::{Device, DeviceKey},
 };
@@ -55,6 +56,10 @@ pub(super) enum Objection<'a> {
     Resting(&'a str),
     #[error(transparent)]
     Unfit(Mismatch),
+    #[error(
+        "the loop {0} runs for longer than it allows, and needs a CPU or a GPU with no watchdog"
+    )]
+    Long(&'a str),
 }
 
 #[derive(Debug)]
@@ -84,6 +89,7 @@ pub(super) struct Job {
     overdue: ItemSet,
     /// Items of leases that timed out. They are leased one at a time, to find the culprit.
     pub(super) suspect: RangeSet<u64>,
+    pub(super) long: LongItems,
     done: ItemSet,
     /// The entries that those have appended since the broker started.
     entries: u64,
@@ -136,6 +142,7 @@ impl Job {
             pending,
             overdue: ItemSet::default(),
             suspect: RangeSet::new(),
+            long: LongItems::default(),
             done: done.into_iter().collect(),
             entries: 0,
             advanced_to: None,
@@ -220,10 +227,27 @@ impl Job {
             .map(Objection::Benched)
             .or_else(unfit)
             .or_else(resting)
+            .or_else(|| {
+                let endurance = device.profile.endurance;
+                let has_nothing_else = || self.has_work() && self.free(endurance, true).is_none();
+                let by = ((device.worker, index), endurance);
+                self.long.obstacle(by, has_nothing_else).map(Objection::Long)
+            })
+    }
+
+    /// The first items that a device of this endurance may take. Only an `idle` one takes what
+    /// another may still deliver.
+    fn free(&self, endurance: Endurance, idle: bool) -> Option<Items> {
+        let overdue = self.overdue.ranges().iter().filter(|_| idle);
+        self.pending
+            .ranges()
+            .iter()
+            .chain(overdue)
+            .find_map(|free| self.long.within(free, endurance))
     }
 
     /// The items and the task size of a device's next lease. `speed_share` is its part of the
-    /// pool's measured speed, and only an `idle` device takes what another may still deliver.
+    /// pool's measured speed.
     pub(super) fn propose(
         &self,
         device: DeviceKey,
@@ -232,8 +256,8 @@ impl Job {
         idle: bool,
     ) -> Option<(Items, u64)> {
         let (plan, pace) = (self.plan(), self.paces.of(device));
-        let free = self.pending.ranges().first().or(self.overdue.ranges().first().filter(|_| idle));
-        let mut free = free.filter(|_| idle || !pace.is_guessing())?.clone();
+        let mut free =
+            self.free(profile.endurance, idle).filter(|_| idle || !pace.is_guessing())?;
         match self.suspect.overlapping(&free).next() {
             Some(suspect) if suspect.start > free.start => free.end = suspect.start,
             Some(_) => return Some((free.start..free.start + 1, 1)),
@@ -307,6 +331,7 @@ impl Job {
         }
         self.lease(items);
         self.done.insert(items.clone());
+        self.long.clear(items);
         self.blame.excuse(&self.done);
         self.tasks += 1;
         true
@@ -335,7 +360,7 @@ impl Job {
             (self.ready, self.snapshot) = Default::default();
             self.contributions.clear();
         }
-        (self.overdue, self.paces, self.blame, self.advanced_to) = Default::default();
+        (self.overdue, self.paces, self.blame, self.long, self.advanced_to) = Default::default();
         self.pending = self.done.ranges().gaps(&(0..self.plan().items)).collect();
         self.needs = self.plan().least_needs(self.task_size.unwrap_or(1));
         self.stage = Stage::Revising;

@@ -11,6 +11,7 @@ mod ending;
 mod inquiries;
 mod items;
 mod job;
+mod overruns;
 mod pace;
 mod pool;
 mod quotas;
@@ -243,6 +244,7 @@ impl Broker {
     pub fn handle_timeout(&mut self, now: Instant) {
         self.next_tick = now + TICK;
         self.watch_devices(now);
+        self.watch_long_items(now);
         self.report_progress();
         self.explain_idleness();
         if now >= self.next_sweep {

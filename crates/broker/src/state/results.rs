@@ -7,7 +7,7 @@ use pitchin_core::{
     job::{Contribution, Ending},
     plan::{Items, Revision},
     reflection::Fault,
-    task::Tally,
+    task::{Tally, Verdict},
     text,
     wire::{Abandonment, Cause, Delivery, Refusal},
 };
@@ -60,6 +60,7 @@ impl Broker {
                     job.paces.record(key, items, now - last.max(given), now - given);
                 }
                 job.blame.succeed((device.worker, key.1));
+                job.long.succeed((device.worker, key.1));
             } else {
                 job.requeue(&rest);
                 intake.requeued = true;
@@ -158,6 +159,14 @@ impl Broker {
                     intake.requeued = true;
                 }
             }
+            Delivery::Abandoned(
+                Abandonment::Endless(items, at) | Abandonment::TooLong(items, at),
+            ) if items.is_empty()
+                || !(active.rest.contains(&items.start) && items.end <= active.rest.end)
+                || job.brief.place(at).is_none() =>
+            {
+                return malformed("its lease has no such loop");
+            }
             Delivery::Abandoned(why) => (intake.abandoned, intake.cut_short) = (Some(why), true),
         }
         Ok(())
@@ -234,29 +243,45 @@ impl Broker {
         if why != Abandonment::Returned {
             tracing::warn!(job = %plan.job, worker = device.worker_name, device = device.profile.name, ?items, ?why, "lease abandoned");
         }
+        let (by, brief) = ((device.worker, key.1), job.brief.clone());
+        let place = |at| brief.place(at).expect("it was checked on arrival");
         // What another device has computed in the meantime is not to blame.
-        let open = job.open(items);
-        let first = open.as_ref().map_or(items.start, |open| open.start);
-        let failure = match why {
-            Abandonment::Failed(reason) => {
-                let reason = text::one_line(&reason);
-                job.blame.fail(open, (device.worker, key.1), &reason).then(|| {
-                    format!("item {first} failed on several workers, last because {reason}")
-                })
-            }
-            Abandonment::TimedOut if open.is_some() && items.end - items.start > 1 => {
-                job.suspect.insert(items.clone());
-                None
-            }
-            Abandonment::TimedOut if open.is_some() => Some(format!(
-                "item {first} ran for more than {:?} on {}; \
-                 if the kernel has no endless loop, raise --timeout",
-                job.brief.timeout, device.profile.name,
-            )),
-            Abandonment::TimedOut | Abandonment::Returned | Abandonment::Crowded => None,
+        let open = match &why {
+            Abandonment::Endless(own, _) | Abandonment::TooLong(own, _) => job.open(own),
+            _ => job.open(items),
         };
-        if let Some(reason) = failure {
-            self.end(plan.job, Ending::Failed(reason), now);
+        match (why, open) {
+            (Abandonment::Failed(reason), open) => {
+                let (reason, first) = (text::one_line(&reason), open.as_ref().map(|it| it.start));
+                if job.blame.fail(open, by, &reason) {
+                    let first = first.unwrap_or(items.start);
+                    let reason =
+                        format!("item {first} failed on several workers, last because {reason}");
+                    self.end(plan.job, Ending::Failed(reason), now);
+                }
+            }
+            (Abandonment::TimedOut, Some(_)) if items.end - items.start > 1 => {
+                job.suspect.insert(items.clone());
+            }
+            (Abandonment::TimedOut, Some(open)) => {
+                let reason = brief.slow_job(open.start, &device.profile.name);
+                self.fail_item(
+                    key,
+                    plan,
+                    open.start,
+                    Verdict::TimedOut(brief.timeout),
+                    reason,
+                    now,
+                );
+            }
+            (Abandonment::Endless(_, at), Some(open)) => {
+                let reason = brief.endless_job(&place(at));
+                self.fail_item(key, plan, open.start, brief.endless(place(at)), reason, now);
+            }
+            (Abandonment::TooLong(_, at), Some(open)) => {
+                job.long.mark(open, (by, device.profile.endurance), place(at), now);
+            }
+            (Abandonment::Returned | Abandonment::Crowded, _) | (_, None) => {}
         }
     }
 }

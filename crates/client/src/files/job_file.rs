@@ -21,7 +21,7 @@ use crate::request::{
 
 const JOB_KEYS: &str = "kernel program pass args in out set shape roles grid entry repeat swap \
     items each reduce append stop-after keep-going failures seed memory task-size timeout \
-    broker share device cores detach json";
+    broker share device cores watchdog detach json";
 const PASS_KEYS: &str = "kernel entry grid set bind repeat swap";
 const GROUP_KEYS: &str = "pass repeat swap";
 const INNER_PASS_KEYS: &str = "kernel entry grid set bind";
@@ -43,6 +43,8 @@ pub struct Placement {
     pub share: bool,
     pub device: Option<Named<String>>,
     pub cores: Option<Named<u64>>,
+    /// Whether its GPUs have a watchdog.
+    pub watchdog: Option<Named<String>>,
     pub json: bool,
 }
 
@@ -137,6 +139,7 @@ impl JobFile {
             "broker" => placement.broker = Some(node.parsed(FromStr::from_str)?),
             "share" => placement.share = node.truth()?,
             "device" => placement.device = Some(node.named(Node::string)?),
+            "watchdog" => placement.watchdog = Some(node.named(Node::string)?),
             "cores" => placement.cores = Some(node.named(Node::count)?),
             _ => placement.json = node.truth()?,
         }

@@ -158,7 +158,8 @@ impl Request {
         passes: &Passes,
         wiring: &Wiring<'_>,
     ) -> Result<Start, RequestError> {
-        let is_written = |name: &str| wiring.first_called(name).is_ok_and(|at| wiring.buffers[at].written);
+        let is_written =
+            |name: &str| wiring.first_called(name).is_ok_and(|at| wiring.buffers[at].written);
         let (mut privates, own_is_written) = (passes.privates.iter(), is_written(name));
         let private = privates.find_map(|(own, private)| Some((private, round_of(own, name)?)));
         let name =
@@ -173,7 +174,8 @@ impl Request {
             // Swapping it changes what a name holds just as writing it does.
             let swapped = passes.groups.iter().flat_map(|group| group.swap.as_flattened());
             let changes = swapped.into_iter().any(|other| *other == name)
-                || is_written(&name) || own_is_written;
+                || is_written(&name)
+                || own_is_written;
             let unseen = match &self.each {
                 Some(each) if is_within(&each.name, &name) => Some("the values of --each"),
                 _ => changes.then_some("what passes write there"),

@@ -1,6 +1,10 @@
 //! Makes jobs of a WASI program.
 
-use std::{collections::{BTreeMap, BTreeSet}, io, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    rc::Rc,
+};
 
 use bytes::Bytes;
 use pitchin_core::{

@@ -55,7 +55,9 @@ impl Each {
     /// Whether the values are those that `--failures` listed.
     pub fn is_retry(&self, files: &dyn Files) -> bool {
         let Values::Pattern(pattern) = &self.values else { return false };
-        let list = pattern.strip_prefix('@').and_then(|list| files.load(&within(&self.folder, list), u64::MAX).ok());
+        let list = pattern
+            .strip_prefix('@')
+            .and_then(|list| files.load(&within(&self.folder, list), u64::MAX).ok());
         let text = String::from_utf8_lossy(list.as_deref().unwrap_or_default());
         let first = text.trim_start_matches('\u{feff}').trim_start().lines().next();
         first.is_some_and(|line| serde_json::from_str::<FailedItem>(line).is_ok())

@@ -23,18 +23,20 @@ pub(super) const BUFFER_BYTES: u64 = 1 << 30;
 const TYPES: &str = r#"
 /** What a core needs before the first order of a job: fresh instances on one memory, with these bytes in it. */
 export interface Stage { modules: WebAssembly.Module[]; writes: [address: number, bytes: Uint8Array<ArrayBuffer>][] }
-/** Work for one core, done in the order of these fields. The calls are of the export `run`. */
+/** Work for one core, done in the order of these fields. The calls are of the export `run`, up to one that is halted. */
 export interface Order {
   memoryBytes: number;
   clears: { start: number; end: number }[];
   writes: [address: number, bytes: Uint8Array<ArrayBuffer>][];
   calls: [module: number, slots: number, x: number, y: number, z: number][];
   reads: { start: number; end: number }[];
+  /** The milliseconds that one workgroup may take. */
+  timeout: number;
 }
 /** What a core needs before a job's first run of a WASI program: our own module, and a `Shell`'s arguments. */
 export interface Setting { host: WebAssembly.Module; program: WebAssembly.Module; terms: Uint8Array<ArrayBuffer> }
 /** An order's reads, the answer of a `Shell` as the only read, or why there are none. The core is still good after any of these. */
-export type Outcome = { reads: Uint8Array<ArrayBuffer>[] } | "out-of-memory" | { refused: string };
+export type Outcome = { done: [reads: Uint8Array<ArrayBuffer>[], halted: boolean] } | "out-of-memory" | { refused: string };
 /** One thread. It has one order at a time, and may keep the buffers that it is given. */
 export interface Core {
   /** Rejects if the thread has died. */
@@ -134,7 +136,7 @@ struct SettingMessage {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Outcome {
-    Reads(Outputs),
+    Done(Outputs, bool),
     OutOfMemory,
     Refused(String),
 }
@@ -149,12 +151,12 @@ impl Core {
         self.thread.clear();
     }
 
-    /// Carries out an order, in fresh instances if there is a `stage`.
+    /// Carries out an order, in fresh instances if there is a `stage`, and says if it was halted.
     pub(super) async fn run(
         &mut self,
         stage: Option<&Stage>,
         order: &Order,
-    ) -> Result<Outputs, DeviceError> {
+    ) -> Result<(Outputs, bool), DeviceError> {
         let stage = stage.map(|Stage { modules, writes, .. }| StageMessage {
             modules: modules.iter().map(|module| Handle(module.into())).collect(),
             writes,
@@ -176,18 +178,18 @@ impl Core {
             terms: wire::encode(&setting.terms),
         });
         let run = Uint8Array::from(&wire::encode(&(item, invocation))[..]);
-        let answer = reads(self.thread.run_program(to_javascript(&message)?, run)).await?;
+        let (answer, _) = reads(self.thread.run_program(to_javascript(&message)?, run)).await?;
         self.program = Some(setting.serial);
         let answer = wire::decode::<Result<_, _>>(answer.first().map_or(&[], |only| only));
         answer.map_err(|error| DeviceError::Lost(error.to_string()))?.map_err(DeviceError::Refused)
     }
 }
 
-async fn reads(answer: Promise) -> Result<Outputs, DeviceError> {
+async fn reads(answer: Promise) -> Result<(Outputs, bool), DeviceError> {
     let outcome =
         JsFuture::from(answer).await.map_err(|error| DeviceError::Lost(message(&error)))?;
     match serde_wasm_bindgen::from_value(outcome) {
-        Ok(Outcome::Reads(reads)) => Ok(reads),
+        Ok(Outcome::Done(reads, is_halted)) => Ok((reads, is_halted)),
         Ok(Outcome::OutOfMemory) => Err(DeviceError::OutOfMemory),
         Ok(Outcome::Refused(reason)) => Err(DeviceError::Refused(reason)),
         Err(error) => Err(DeviceError::Lost(error.to_string())),

@@ -15,6 +15,7 @@ mod shift;
 
 use std::{
     cell::RefCell,
+    collections::VecDeque,
     sync::{Arc, Mutex},
 };
 
@@ -25,7 +26,7 @@ use futures::{
 };
 use pitchin_core::{
     Profile, limits,
-    profile::{Features, Kind, Limits},
+    profile::{Endurance, Features, Kind, Limits},
 };
 use pitchin_kernel::{Rewritten, Target};
 
@@ -61,7 +62,7 @@ type Reply = oneshot::Sender<Result<Outputs, DeviceError>>;
 
 enum Message {
     /// Take orders from this list until it is empty.
-    Work(Arc<Stage>, Arc<Mutex<std::vec::IntoIter<(Order, Reply)>>>),
+    Work(Arc<Stage>, Arc<Mutex<VecDeque<(Order, Reply)>>>),
     /// Take runs from this shift until it ends.
     Shift(Arc<Shift>),
     /// Free the instance.
@@ -98,6 +99,7 @@ impl Cpu {
                 workgroup_invocations: invocations,
                 workgroup_size: [invocations; 3],
             },
+            endurance: Endurance::Unbounded,
             // A task lies in one memory of 4 GiB, with the kernel's own data.
             memory_bytes: 3584 * limits::MIB,
             cores: cores as u32,
@@ -117,12 +119,16 @@ async fn serve(mut core: host::Core, mut messages: mpsc::UnboundedReceiver<Messa
         match message {
             Message::Work(stage, orders) => {
                 while let Some((order, reply)) =
-                    orders.lock().ok().and_then(|mut orders| orders.next())
+                    orders.lock().ok().and_then(|mut orders| orders.pop_front())
                 {
                     let is_new = loaded.replace(stage.key.clone()).as_ref() != Some(&stage.key);
-                    let outputs = core.run(is_new.then_some(&*stage), &order).await;
-                    loaded.take_if(|_| outputs.is_err());
-                    _ = reply.send(outputs);
+                    let outcome = core.run(is_new.then_some(&*stage), &order).await;
+                    loaded.take_if(|_| outcome.is_err());
+                    // A halt voids all that comes after, which might take as long again.
+                    if let (Ok((_, true)) | Err(_), Ok(mut rest)) = (&outcome, orders.lock()) {
+                        rest.iter_mut().for_each(|(order, _)| order.calls.clear());
+                    }
+                    _ = reply.send(outcome.map(|(outputs, _)| outputs));
                 }
             }
             Message::Shift(shift) => shift.work(&mut core).await,
@@ -177,7 +183,7 @@ impl Device for Cpu {
         // One order goes to the first core, which is the likeliest to have the job loaded.
         let wanted = self.cores.iter().take(work.cores.min(orders.len()));
         if let Some(stage) = stage.map(Arc::new) {
-            let orders = Arc::new(Mutex::new(orders.into_iter()));
+            let orders = Arc::new(Mutex::new(VecDeque::from(orders)));
             // Were every core gone, the orders would be dropped, which the fence reports.
             wanted.for_each(|core| {
                 _ = core.unbounded_send(Message::Work(stage.clone(), orders.clone()))

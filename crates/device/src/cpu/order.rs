@@ -7,8 +7,8 @@ use bytes::Bytes;
 use pitchin_kernel::simd::MARGIN;
 use serde::Serialize;
 
-use super::{Buffer, Cpu, Program, host, rope::Rope};
-use crate::{DeviceError, Dispatch, PIECES_PER_CORE, Region, Submission};
+use super::{Buffer, Cpu, Program, Stop, host, rope::Rope};
+use crate::{DeviceError, Dispatch, Region, Submission};
 
 /// What a core needs before the first order of a job.
 pub(super) struct Stage {
@@ -30,10 +30,16 @@ pub(super) struct Order {
     pub(super) clears: Vec<Range<u32>>,
     /// Addresses to copy bytes to.
     pub(super) writes: Vec<(u32, Bytes)>,
-    /// For each call of `run`, the position of its module and then its arguments.
+    /// For each call of `run`, the position of its module and then its arguments. One that is
+    /// halted is the last to be made.
     pub(super) calls: Vec<[u32; 5]>,
     /// Addresses to copy out.
     pub(super) reads: Vec<Range<u32>>,
+    /// The milliseconds that one workgroup may take.
+    pub(super) timeout: f64,
+    #[serde(skip)]
+    #[cfg_attr(target_arch = "wasm32", expect(dead_code, reason = "a busy thread hears nothing"))]
+    pub(super) stop: Stop,
 }
 
 /// An order's reads.
@@ -117,11 +123,7 @@ pub(super) fn cut(work: &Submission<'_, Cpu>) -> Result<Cut, DeviceError> {
         ground.shared.insert(region.buffer, (address, region.bytes.start));
     }
 
-    let strands = work.dispatches.last().map_or(0, |last| last.strand) + 1;
-    let per_order = strands.div_ceil(work.cores * PIECES_PER_CORE.max(work.slices));
-    let group = |position: &usize| work.dispatches[*position].strand / per_order;
-    let sequences = work.sequence.chunk_by(|one, next| group(one) == group(next));
-    let orders = sequences.map(|sequence| ground.order(sequence, &mut gather.places));
+    let orders = work.slices().map(|slice| ground.order(slice, &mut gather.places));
     Ok(Cut { stage: Some(stage), orders: orders.collect::<Result<_, _>>()?, gather })
 }
 
@@ -135,7 +137,7 @@ struct Ground<'a> {
 }
 
 impl Ground<'_> {
-    /// The order for the dispatches of some neighbouring strands.
+    /// The order for one slice.
     fn order(
         &self,
         sequence: &[usize],
@@ -153,8 +155,9 @@ impl Ground<'_> {
             }
         }
 
-        let (mut order, mut arena, mut anchors) =
-            (Order::default(), self.arena, self.shared.clone());
+        let (timeout, stop) = (self.work.timeout.as_secs_f64() * 1e3, self.work.stop.clone());
+        let mut order = Order { timeout, stop, ..Order::default() };
+        let (mut arena, mut anchors) = (self.arena, self.shared.clone());
         for (buffer, hull) in hulls {
             let before = order.writes.len();
             let address = arena.place(&hull, &mut order.writes)?;

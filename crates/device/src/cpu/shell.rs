@@ -7,8 +7,9 @@ use pitchin_core::{
     command::{Invocation, Outcome},
     records::Record,
     task::{Failure, Verdict},
+    text,
 };
-use pitchin_wasi::{Compiled, Exit, Inputs, Run};
+use pitchin_wasi::{Compiled, Exit, Inputs, Names, Run};
 use serde::{Deserialize, Serialize};
 use web_time::Instant;
 
@@ -27,6 +28,8 @@ pub struct Terms {
 pub struct Ran {
     pub(crate) outcome: Outcome,
     pub(crate) failure: Option<Failure>,
+    /// The function in whose loop it ran out of time.
+    stuck_in: Option<u32>,
 }
 
 /// A program that is ready to be run for any item.
@@ -57,20 +60,37 @@ impl Shell {
         let expired = move || started.elapsed() > timeout || unwanted();
         let pitchin_wasi::Outcome { exit, stdout, stderr, files } =
             self.program.run(run, expired).map_err(|error| error.to_string())?;
+        let stuck_in = if let Exit::Stopped(function) = exit { function } else { None };
         let verdict = match exit {
             Exit::Code(0) => {
-                return Ok(Ran { outcome: Outcome { stdout, stderr, files }, failure: None });
+                return Ok(Ran {
+                    outcome: Outcome { stdout, stderr, files },
+                    failure: None,
+                    stuck_in: None,
+                });
             }
             Exit::Code(status) => Verdict::Exit(status),
             Exit::Trap(reason) => Verdict::Trap(reason),
-            Exit::Stopped if started.elapsed() > timeout => Verdict::TimedOut(timeout),
-            Exit::Stopped => return Err("the run was recalled".into()),
+            Exit::Stopped(_) if started.elapsed() > timeout => Verdict::TimedOut(timeout),
+            Exit::Stopped(_) => return Err("the run was recalled".into()),
         };
-        Ok(Ran { outcome: Outcome::default(), failure: Some(Failure::new(item, verdict, &stderr)) })
+        let failure = Some(Failure::new(item, verdict, &stderr));
+        Ok(Ran { outcome: Outcome::default(), failure, stuck_in })
     }
 }
 
 impl Ran {
+    /// Names the function in whose loop it ran out of time, if it did.
+    pub(crate) fn name_loop(&mut self, names: &Names) {
+        if let (Some(index), Some(Failure { verdict, .. })) = (self.stuck_in, &mut self.failure)
+            && let Verdict::TimedOut(timeout) = *verdict
+        {
+            let name = names.function(index).map(|name| format!("`{}`", text::one_line(name)));
+            let place = format!("in function {}", name.unwrap_or_else(|| index.to_string()));
+            *verdict = Verdict::Endless { place, timeout };
+        }
+    }
+
     /// About the bytes that it takes.
     pub(super) fn size(&self) -> usize {
         let Outcome { stdout, stderr, files } = &self.outcome;

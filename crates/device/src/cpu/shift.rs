@@ -30,17 +30,18 @@ pub(crate) struct Setting {
     pub(crate) keep_going: bool,
 }
 
-/// Ends some runs whose results nobody wants.
+/// Ends work whose results nobody wants.
 #[derive(Clone, Debug, Default)]
 pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {
-    /// No further run begins. One that is under way ends too, unless its core is a JavaScript thread.
+    /// No more of it begins. What is under way ends too, unless a GPU or a JavaScript thread has it.
     pub fn pull(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn is_pulled(&self) -> bool {
+    /// Whether it has been.
+    pub fn is_pulled(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 }

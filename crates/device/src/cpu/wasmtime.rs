@@ -1,10 +1,12 @@
 //! Cores as threads, each with a wasmtime store.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use pitchin_core::command::Invocation;
 pub(crate) use pitchin_wasi::Compiled as Executable;
 pub(super) use wasmtime::Module;
-use wasmtime::{Config, Engine, Instance, Memory, MemoryType, Store, TypedFunc};
+use wasmtime::{Caller, Config, Engine, Func, Instance, Memory, MemoryType, Store, TypedFunc};
 
 use super::{
     Ran, Setting, Shell, Stop,
@@ -60,23 +62,42 @@ pub(super) struct Core {
     shell: Option<(u64, Shell)>,
 }
 
-type Run = TypedFunc<(u32, u32, u32, u32), ()>;
+type Run = TypedFunc<(u32, u32, u32, u32), u32>;
+
+/// Answers a kernel that asks whether its workgroup is overdue.
+struct Watch {
+    began: Instant,
+    /// In milliseconds.
+    timeout: f64,
+    stop: Stop,
+}
+
+fn overdue(mut caller: Caller<'_, Watch>, first: u32) -> wasmtime::Result<u32> {
+    let watch = caller.data_mut();
+    wasmtime::ensure!(!watch.stop.is_pulled(), "the task was recalled");
+    if first != 0 {
+        watch.began = Instant::now();
+    }
+    Ok((watch.began.elapsed().as_secs_f64() * 1e3 > watch.timeout).into())
+}
 
 struct Loaded {
     modules: Vec<Module>,
     /// Whether it has had an order, and so may hold a job's bytes.
     used: bool,
-    store: Store<()>,
+    store: Store<Watch>,
     memory: Memory,
     runs: Vec<Run>,
 }
 
 impl Loaded {
     fn new(modules: &[Module]) -> wasmtime::Result<Self> {
-        let mut store = Store::new(modules[0].engine(), ());
+        let watch = Watch { began: Instant::now(), timeout: 0.0, stop: Stop::default() };
+        let mut store = Store::new(modules[0].engine(), watch);
         let memory = Memory::new(&mut store, MemoryType::new(0, None))?;
+        let imports = [memory.into(), Func::wrap(&mut store, overdue).into()];
         let runs = modules.iter().map(|module| {
-            Instance::new(&mut store, module, &[memory.into()])?.get_typed_func(&mut store, "run")
+            Instance::new(&mut store, module, &imports)?.get_typed_func(&mut store, "run")
         });
         let runs = runs.collect::<Result<_, _>>()?;
         Ok(Self { modules: modules.into(), used: false, store, memory, runs })
@@ -110,12 +131,12 @@ impl Core {
         shell.run(item, invocation, move || stop.is_pulled()).map_err(DeviceError::Refused)
     }
 
-    /// Carries out an order, in a fresh instance if there is a `stage`.
+    /// Carries out an order, in a fresh instance if there is a `stage`, and says if it was halted.
     pub(super) async fn run(
         &mut self,
         stage: Option<&Stage>,
         order: &Order,
-    ) -> Result<Outputs, DeviceError> {
+    ) -> Result<(Outputs, bool), DeviceError> {
         if let Some(Stage { modules, .. }) = stage {
             self.kernels.take_if(|loaded| !loaded.is_fresh(modules));
             if self.kernels.is_none() {
@@ -137,14 +158,13 @@ impl Core {
         for (address, bytes) in stage.iter().flat_map(|stage| &stage.writes).chain(&order.writes) {
             data[*address as usize..][..bytes.len()].copy_from_slice(bytes);
         }
-        for &[module, slots, x, y, z] in &order.calls {
-            runs[module as usize].call(&mut *store, (slots, x, y, z)).map_err(refused)?;
-        }
+        (store.data_mut().timeout, store.data_mut().stop) = (order.timeout, order.stop.clone());
+        let mut calls = order.calls.iter().map(|&[module, slots, x, y, z]| {
+            runs[module as usize].call(&mut *store, (slots, x, y, z)).map_err(refused)
+        });
+        let is_halted = calls.find(|outcome| *outcome != Ok(0)).transpose()?.is_some();
         let data = memory.data(&*store);
-        Ok(order
-            .reads
-            .iter()
-            .map(|read| Bytes::copy_from_slice(&data[read.start as usize..read.end as usize]))
-            .collect())
+        let reads = order.reads.iter().map(|read| &data[read.start as usize..read.end as usize]);
+        Ok((reads.map(Bytes::copy_from_slice).collect(), is_halted))
     }
 }

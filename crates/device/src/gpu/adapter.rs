@@ -3,7 +3,7 @@
 use pitchin_core::{
     Profile,
     plan::ALIGNMENT,
-    profile::{Features, Kind, Limits},
+    profile::{Endurance, Features, Kind, Limits},
 };
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +76,11 @@ impl Adapter {
                     limits.max_compute_workgroup_size_y.into(),
                     limits.max_compute_workgroup_size_z.into(),
                 ],
+            },
+            // A browser watches even a software driver, and no interface tells of a display.
+            endurance: match software && info.backend != wgpu::Backend::BrowserWebGpu {
+                true => Endurance::NoWatchdog,
+                false => Endurance::Watchdog,
             },
             memory_bytes: u64::MAX,
             cores: 1,

@@ -6,7 +6,7 @@ mod queue;
 mod submit;
 
 use futures::future::LocalBoxFuture;
-use pitchin_core::Profile;
+use pitchin_core::{Profile, profile::Endurance};
 use pitchin_kernel::{
     Rewritten, Target,
     abi::{self, Access, Slot},
@@ -48,6 +48,12 @@ impl Drop for Gpu {
 impl Gpu {
     fn new(device: wgpu::Device, queue: wgpu::Queue, profile: Profile) -> Self {
         Self { queue: Queue::new(&device, queue), device, profile }
+    }
+
+    /// Takes its owner's word on whether it drives a display or is reset when it hangs.
+    pub fn with_watchdog(mut self, has_one: bool) -> Self {
+        self.profile.endurance = if has_one { Endurance::Watchdog } else { Endurance::NoWatchdog };
+        self
     }
 
     /// Calls wgpu, and returns with its value the verdict on those calls, which comes later.

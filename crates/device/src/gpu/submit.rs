@@ -8,7 +8,7 @@ use futures::{FutureExt, channel::oneshot, future::Either};
 use super::{Buffer, Gpu};
 use crate::{Completion, DeviceError, Dispatch, Fence, Region, Submission};
 
-/// A watchdog times each command buffer, so a long run of passes is not put in one.
+/// A watchdog times each command buffer, and dispatches take time even if they have little to do.
 const DISPATCHES_AT_ONCE: usize = 256;
 
 impl Gpu {
@@ -22,10 +22,7 @@ impl Gpu {
                 encoder.clear_buffer(&region.buffer.0, region.bytes.start, Some(region.len()));
             }
             let groups: Vec<_> = work.dispatches.iter().map(|it| self.bind_group(it)).collect();
-            let strands = work.dispatches.last().map_or(0, |last| last.strand) + 1;
-            let slice_of = |at: usize| work.dispatches[at].strand * work.slices / strands;
-            let slices = work.sequence.chunk_by(|&one, &next| slice_of(one) == slice_of(next));
-            let slices: Vec<_> = slices.collect();
+            let slices: Vec<_> = work.slices().collect();
             // A single slice is submitted as it is encoded, and several are held back.
             let mut held = Vec::from_iter(slices.iter().map(|_| Vec::new()));
             let (is_sliced, mut current) = (slices.len() > 1, None);

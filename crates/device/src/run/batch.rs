@@ -12,6 +12,8 @@ use pitchin_core::{
 };
 use pitchin_kernel::abi::{self, Status};
 
+use super::round::EXTRA_PARAMETERS;
+
 /// Tasks of one plan that go to a device together, and the input gathered for them.
 pub struct Batch {
     pub(super) plan: Arc<Plan>,
@@ -19,10 +21,13 @@ pub struct Batch {
     /// The positions of each task's pieces.
     pub(super) tasks: Vec<Range<usize>>,
     pub(super) columns: BTreeMap<Holds, Column>,
+    /// Its dispatches, whole. Several launches may share one.
+    pub(super) dispatches: Vec<abi::Dispatch>,
     pub(super) launches: Vec<Launch>,
     /// The positions of the launches, in the order in which they run and as often as they do.
     pub(super) sequence: Vec<usize>,
-    pub(super) slices: usize,
+    /// The pieces in a slice, unless a throttle decides on those.
+    pub(super) slice_pieces: usize,
     /// The uploaded values of an each job's items.
     values: Vec<u8>,
 }
@@ -41,7 +46,7 @@ pub(super) enum Holds {
 pub(super) struct Column {
     cells: u64,
     /// The bytes from one cell to the next.
-    pitch: u64,
+    pub(super) pitch: u64,
     /// The bytes of status in front of each cell's buffer.
     pub(super) prefix: u64,
     pub(super) read_back: bool,
@@ -55,7 +60,7 @@ pub(super) struct Launch {
     pub(super) piece: usize,
     pub(super) pass: usize,
     pub(super) workgroups: [u32; 3],
-    /// The cell that has its parameters.
+    /// The position of its parameters: among a batch's dispatches, or a round's cells.
     pub(super) parameters: usize,
 }
 
@@ -94,8 +99,8 @@ impl Column {
 
 impl Batch {
     /// Lays out `tasks`, none of which is larger than the first, in at least `wanted` pieces if
-    /// they have that many items.
-    pub(super) fn new(plan: Arc<Plan>, items: &[Items], wanted: usize, slices: usize) -> Self {
+    /// they have that many items, and in at most as many slices.
+    pub(super) fn new(plan: Arc<Plan>, items: &[Items], wanted: usize) -> Self {
         let piece_size = match plan.is_each() {
             true => 1,
             false => (items[0].end - items[0].start).div_ceil(wanted.div_ceil(items.len()) as u64),
@@ -106,11 +111,27 @@ impl Batch {
             pieces.extend(plan::chunks(task.clone(), piece_size));
             tasks.push(first..pieces.len());
         }
-        let (columns, launches, sequence, values) = Default::default();
-        let mut batch = Self { plan, pieces, tasks, columns, launches, sequence, slices, values };
+        let (columns, dispatches, launches, sequence, values) = Default::default();
+        let slice_pieces = pieces.len().div_ceil(wanted);
+        let mut batch = Self {
+            plan,
+            pieces,
+            tasks,
+            columns,
+            dispatches,
+            launches,
+            sequence,
+            slice_pieces,
+            values,
+        };
         batch.add_buffers();
         batch.add_launches();
         batch
+    }
+
+    /// How many items it has.
+    pub(super) fn items(&self) -> u64 {
+        self.pieces[self.pieces.len() - 1].end - self.pieces[0].start
     }
 
     fn add_buffers(&mut self) {
@@ -152,8 +173,7 @@ impl Batch {
     }
 
     fn add_launches(&mut self) {
-        let Self { plan, pieces, launches, sequence, .. } = self;
-        let mut parameters = Vec::new();
+        let Self { plan, pieces, dispatches, launches, sequence, .. } = self;
         // The launches of each pass of the latest piece.
         let mut passes = vec![0..0; plan.passes.len()];
         for (piece, items) in pieces.iter().enumerate() {
@@ -165,27 +185,19 @@ impl Batch {
                     launches[first..].iter_mut().for_each(|launch| launch.piece = piece);
                 } else {
                     for dispatch in abi::dispatches(plan, pass, items) {
-                        let workgroups = dispatch.workgroups;
-                        launches.push(Launch {
-                            piece,
-                            pass,
-                            workgroups,
-                            parameters: parameters.len(),
-                        });
-                        parameters.push(dispatch.parameters);
+                        let (workgroups, parameters) = (dispatch.workgroups, dispatches.len());
+                        launches.push(Launch { piece, pass, workgroups, parameters });
+                        dispatches.push(dispatch);
                     }
                 }
                 *own = first..launches.len();
             }
             sequence.extend(plan.sequence().flat_map(|pass| passes[pass].clone()));
         }
-        let longest = parameters.iter().map(Vec::len).max().unwrap_or(1) as u64;
-        let (cells, pitch) = (parameters.len().max(1) as u64, longest.next_multiple_of(ALIGNMENT));
-        let mut column = Column { cells, pitch, ..Column::default() };
-        for (position, bytes) in parameters.iter().enumerate() {
-            column.piece_image(position)[..bytes.len()].copy_from_slice(bytes);
-        }
-        self.columns.insert(Holds::Parameters, column);
+        let longest = dispatches.iter().map(|it| it.parameters.len()).max().unwrap_or(1) as u64;
+        let cells = dispatches.len() as u64 + EXTRA_PARAMETERS;
+        let pitch = longest.next_multiple_of(ALIGNMENT);
+        self.columns.insert(Holds::Parameters, Column { cells, pitch, ..Column::default() });
     }
 
     /// Gives each piece what it holds of `bytes`, which begin at `offset` in the whole job's buffer.

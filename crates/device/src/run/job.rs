@@ -1,6 +1,12 @@
 //! A plan whose kernels are on a device, and the submissions that run its batches.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use pitchin_core::{Plan, id::BufferIndex, plan::ALIGNMENT};
@@ -10,6 +16,8 @@ use super::{
     Batch, RunError,
     batch::{Holds, Launch},
     cache::Compiled,
+    round::Round,
+    throttle::{Ration, Throttle},
 };
 use crate::{
     Device, Dispatch, Region, Submission,
@@ -20,6 +28,11 @@ use crate::{
 pub struct Job<D: Device> {
     pub(super) serial: u64,
     pub(super) plan: Arc<Plan>,
+    pub(super) timeout: Duration,
+    /// On a GPU, once that has been measured.
+    pub(super) throttle: RefCell<Option<Throttle>>,
+    /// The seconds that each item of the last batch took, or at first a guess.
+    pub(super) pace: Cell<f64>,
     /// The kernel of each pass.
     pub(super) passes: Vec<Rc<Compiled<D>>>,
     pub(super) shared: BTreeMap<BufferIndex, Allocation<D>>,
@@ -33,42 +46,59 @@ pub struct Job<D: Device> {
 }
 
 impl<D: Device> Job<D> {
-    /// What it runs.
-    pub fn plan(&self) -> &Plan {
-        &self.plan
+    /// How each pass is dispatched for now.
+    pub(super) fn rations(&self) -> Vec<Ration> {
+        let unlimited = || vec![Ration::UNLIMITED; self.passes.len()];
+        self.throttle.borrow().as_ref().map_or_else(unlimited, Throttle::rations)
     }
 
     /// A submission that does nothing.
     pub(super) fn submission(&self) -> Submission<'_, D> {
         let shared = self.shared.values().map(Allocation::whole).collect();
-        let (writes, clears, dispatches, sequence, reads) = Default::default();
-        let (job, cores) = (self.serial, self.cores);
-        Submission { job, cores, slices: 1, shared, writes, clears, dispatches, sequence, reads }
+        let (writes, clears, dispatches, sequence, cuts, reads, stop) = Default::default();
+        let (job, cores, timeout) = (self.serial, self.cores, self.timeout);
+        Submission {
+            job,
+            cores,
+            shared,
+            writes,
+            clears,
+            dispatches,
+            sequence,
+            cuts,
+            reads,
+            timeout,
+            stop,
+        }
     }
 
-    /// The submission that runs `batch`. Its columns have these `allocations`, and start as `images`.
+    /// The submission for a `round` of `batch`, whose columns have these `allocations`. They are
+    /// first set to their `images`, if there are any.
     pub(super) fn submission_of<'a>(
         &'a self,
-        batch: &'a Batch,
+        batch: &Batch,
+        round: &'a Round,
         images: &[Bytes],
         allocations: &'a [Allocation<D>],
     ) -> Submission<'a, D> {
         let mut work =
-            Submission { sequence: &batch.sequence, slices: batch.slices, ..self.submission() };
-        let mut columns = BTreeMap::new();
-        for (((&holds, column), allocation), image) in
-            batch.columns.iter().zip(allocations).zip(images)
-        {
-            let all = || Region { buffer: &allocation.buffer, bytes: 0..column.bytes() };
-            if image.is_empty() {
-                work.clears.push(all());
-            } else {
-                work.writes.push((all(), image.clone()));
+            Submission { sequence: &round.sequence, cuts: &round.cuts, ..self.submission() };
+        let columns = batch.columns.iter().zip(allocations);
+        let columns: BTreeMap<_, _> =
+            columns.map(|((&holds, column), held)| (holds, (column, &held.buffer))).collect();
+        let region = |holds, bytes| Region { buffer: columns[&holds].1, bytes };
+        for ((&holds, (column, _)), image) in columns.iter().zip(images) {
+            if !image.is_empty() {
+                work.writes.push((region(holds, 0..column.bytes()), image.clone()));
+            } else if holds != Holds::Parameters {
+                work.clears.push(region(holds, 0..column.bytes()));
             }
-            work.reads.extend(column.read_back.then(all));
-            columns.insert(holds, (column, &allocation.buffer));
         }
-        for &Launch { piece, pass, workgroups, parameters } in &batch.launches {
+        let parameters = region(Holds::Parameters, 0..round.parameters.len() as u64);
+        work.writes.push((parameters, round.parameters.clone()));
+        work.reads
+            .extend(round.reads(batch).into_iter().map(|(holds, bytes)| region(holds, bytes)));
+        for &Launch { piece, pass, workgroups, parameters } in &round.launches {
             let cell = |holds, position, with_prefix: bool| {
                 let (column, buffer) = columns[&holds];
                 let (cell, skipped) =
@@ -96,7 +126,7 @@ impl<D: Device> Job<D> {
                 }
             });
             let (program, bindings) = (&compiled.program, bindings.collect());
-            work.dispatches.push(Dispatch { program, bindings, workgroups, strand: piece });
+            work.dispatches.push(Dispatch { program, bindings, workgroups });
         }
         work
     }

@@ -2,53 +2,68 @@
 
 mod batch;
 mod cache;
+mod flight;
 mod job;
 mod program;
 mod results;
+mod round;
 #[cfg(test)]
 mod tests;
+mod throttle;
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
+    ops::RangeInclusive,
     panic::{AssertUnwindSafe, catch_unwind},
     rc::Rc,
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::Bytes;
-use futures::{
-    FutureExt,
-    future::{self, LocalBoxFuture},
-};
+use futures::{FutureExt, future};
 use pitchin_core::{
     Plan, Profile, Program,
     blob::BlobHash,
     id::BufferIndex,
     plan::{Buffer, Items, Role},
-    reflection::KernelError,
-    task::TaskResult,
+    reflection::{KernelError, Overrun},
 };
 use pitchin_kernel::Variant;
+use web_time::Instant;
 
+pub(crate) use self::throttle::Gauge;
 pub use self::{
     batch::Batch,
+    flight::{Finished, Progress, Running},
     job::Job,
     program::{ProgramJob, Runs},
 };
 use self::{
     cache::{Kernels, Recent},
-    results::Harvest,
+    throttle::Throttle,
 };
 use crate::{
-    Completion, Device, DeviceError, NotSubmitted, PIECES_PER_CORE, Region, Submission,
+    Completion, Device, DeviceError, NotSubmitted, Region, Submission,
     cpu::Executable,
     memory::{self, Allocation, Budget, Charge, OverBudget},
 };
+
+/// The slices that each of several cores gets of a batch, so that none waits long for another.
+const SLICES_PER_CORE: RangeInclusive<f64> = 4.0..=16.0;
+/// The seconds that one should take. A browser's thread finishes its slice even if it is told to end.
+const SLICE: f64 = 0.06;
+/// The work that one invocation of a kernel is taken to be until it has been timed.
+const UNKNOWN_OPS: f64 = 1e5;
 
 /// A device with a budget.
 pub struct Runner<D: Device> {
     device: D,
     pub(crate) profile: Profile,
+    /// For a GPU that has been tested.
+    pub(crate) gauge: Option<Gauge>,
+    /// When the device last finished a submission.
+    last_end: Rc<Cell<Instant>>,
     budget: Budget,
     kernels: Kernels<D>,
     /// By the hash of their module, and the memory that they were rewritten for.
@@ -66,13 +81,6 @@ struct InFlight<D: Device> {
     job: Rc<Job<D>>,
     allocations: Vec<Allocation<D>>,
     _read_back: Option<Charge>,
-}
-
-/// A batch whose fence is no longer pending. [`Runner::finish`] opens it.
-pub struct Finished<D: Device> {
-    batch: Batch,
-    memory: InFlight<D>,
-    completion: Completion,
 }
 
 /// Why work did not run to its end.
@@ -99,6 +107,15 @@ pub enum RunError {
     /// A task's completion marks are missing.
     #[error("the device reported success for work that it did not finish")]
     Unfinished,
+    /// A loop in these items has run for the job's whole timeout.
+    #[error("a loop did not end in time")]
+    Endless(Items, Overrun),
+    /// A loop in these items has had all the fuel that this device can afford.
+    #[error("a loop runs for longer than the device allows")]
+    TooLong(Items, Overrun),
+    /// Its stop was pulled.
+    #[error("the task was recalled")]
+    Recalled,
 }
 
 impl<D: Device> Runner<D> {
@@ -110,6 +127,8 @@ impl<D: Device> Runner<D> {
         Self {
             device,
             profile,
+            gauge: None,
+            last_end: Rc::new(Instant::now().into()),
             budget: Budget::new(memory_bytes),
             kernels: Recent::new(),
             programs: Recent::new(),
@@ -132,10 +151,12 @@ impl<D: Device> Runner<D> {
     }
 
     /// Compiles the `kernels` of `plan`, unless it did lately, and makes room for its shared buffers.
+    /// One loop may run for `timeout`.
     pub async fn load(
         &mut self,
         kernels: &[Program],
         plan: Arc<Plan>,
+        timeout: Duration,
     ) -> Result<Rc<Job<D>>, RunError> {
         let mut passes = Vec::new();
         for pass in &plan.passes {
@@ -155,10 +176,18 @@ impl<D: Device> Runner<D> {
         let cores = (1 + spare / 2 / bytes.max(1)).min(self.device.cores() as u64);
         let mut charge = self.budget.reserve(bytes * cores)?;
         let allocations = charge.commit(&mut self.device, &sizes).await?;
+        let costs = plan.passes.iter().zip(&passes).map(|(pass, compiled)| {
+            let invocations = pass.workgroup_size.iter().product();
+            (invocations, compiled.kernel.fixed_cost(), compiled.kernel.burns_fuel())
+        });
+        let throttle = self.gauge.map(|gauge| Throttle::new(gauge, timeout.as_secs_f64(), costs));
         self.jobs_loaded += 1;
         Ok(Rc::new(Job {
             serial: self.jobs_loaded,
+            pace: (plan.item_invocations() * UNKNOWN_OPS / self.profile.ops_per_second).into(),
             plan,
+            timeout,
+            throttle: throttle.into(),
             passes,
             shared: indices.into_iter().zip(allocations).collect(),
             cores: cores as usize,
@@ -201,76 +230,18 @@ impl<D: Device> Runner<D> {
 
     /// Lays out `tasks`, none of which is larger than the first, to keep the job's cores busy.
     pub fn batch(&self, job: &Job<D>, tasks: &[Items]) -> Batch {
-        self.sliced_batch(job, tasks, 1)
-    }
-
-    /// A [batch](Self::batch) that the device takes in up to this many [slices](Submission::slices).
-    pub fn sliced_batch(&self, job: &Job<D>, tasks: &[Items], slices: usize) -> Batch {
+        let (plan, items) = (&job.plan, tasks[0].start..tasks[tasks.len() - 1].end);
+        let fixed_bytes = plan.task_bytes(&(0..0)).max(1);
         // Padding the pieces to one size must not take a buffer past what the device allows.
-        let all = job.plan.task_bytes(&(tasks[0].start..tasks[tasks.len() - 1].end));
         let most = self.profile.limits.storage_bytes.min(self.profile.memory_bytes / 2);
-        let room = most.saturating_sub(all.saturating_mul(2)) / job.plan.task_bytes(&(0..0)).max(1);
-        let slices = room.clamp(1, slices.max(1) as u64) as usize;
+        let room = most.saturating_sub(plan.task_bytes(&items).saturating_mul(2)) / fixed_bytes;
+        let brief = (job.pace.get() * (items.end - items.start) as f64 / SLICE).ceil();
+        let least = if job.cores > 1 { *SLICES_PER_CORE.start() } else { 1.0 };
+        let each = brief.min(room as f64).min(*SLICES_PER_CORE.end()).max(least) as u64;
         // Each piece has a copy of its own of every reduce buffer.
-        let affordable =
-            (self.profile.memory_bytes / 16 / job.plan.task_bytes(&(0..0)).max(1)).max(1);
-        let pieces = if job.cores > 1 { job.cores * PIECES_PER_CORE.max(slices) } else { slices };
-        Batch::new(job.plan.clone(), tasks, affordable.min(pieces as u64) as usize, slices)
-    }
-
-    /// Submits `batch`. On an error nothing was submitted, and the batch comes back.
-    pub async fn start(
-        &mut self,
-        job: &Rc<Job<D>>,
-        mut batch: Batch,
-    ) -> Result<LocalBoxFuture<'static, Finished<D>>, (RunError, Batch)> {
-        let spoiled = job.spoiled.borrow().clone();
-        let memory = match spoiled {
-            Some(error) => Err(error),
-            None => self.take_memory(job, &batch).await,
-        };
-        let memory = match memory {
-            Ok(memory) => memory,
-            Err(error) => return Err((error, batch)),
-        };
-        for (index, offset, bytes) in job.templates.borrow().iter() {
-            batch.fill(*index, *offset, bytes);
-        }
-        batch.place_values();
-        let images = batch.columns.values_mut().map(|it| std::mem::take(&mut it.image).freeze());
-        let images: Vec<_> = images.collect();
-        let submitted = self.submit(&job.submission_of(&batch, &images, &memory.allocations));
-        match submitted {
-            Ok(fence) => {
-                Ok(fence.map(|completion| Finished { batch, memory, completion }).boxed_local())
-            }
-            Err(NotSubmitted(error)) => {
-                batch
-                    .columns
-                    .values_mut()
-                    .zip(images)
-                    .for_each(|(column, image)| column.image = image.into());
-                Err((error.into(), batch))
-            }
-        }
-    }
-
-    /// The result of each task of a batch.
-    pub async fn finish(&mut self, finished: Finished<D>) -> Result<Vec<TaskResult>, RunError> {
-        let Finished { batch, memory, completion } = finished;
-        let job = memory.job.clone();
-        let reads = self.settle(completion, memory).await?;
-        Harvest::new(&batch, &job.passes, reads).results()
-    }
-
-    /// Starts a batch and waits for it.
-    pub async fn run(
-        &mut self,
-        job: &Rc<Job<D>>,
-        batch: Batch,
-    ) -> Result<Vec<TaskResult>, RunError> {
-        let running = self.start(job, batch).await.map_err(|(error, _)| error)?;
-        self.finish(running.await).await
+        let affordable = (self.profile.memory_bytes / 16 / fixed_bytes).max(1);
+        let pieces = if self.gauge.is_some() { 1 } else { affordable.min(job.cores as u64 * each) };
+        Batch::new(plan.clone(), tasks, pieces as usize)
     }
 
     /// Frees the memory that is kept for the next batch.
@@ -289,25 +260,27 @@ impl<D: Device> Runner<D> {
         })
     }
 
-    /// Lets go of a submission's memory, as far as its completion allows.
+    /// Gives back a submission's memory with its reads, or lets go of it as far as its failure allows.
     async fn settle(
         &mut self,
         completion: Completion,
         memory: InFlight<D>,
-    ) -> Result<Vec<Bytes>, DeviceError> {
+    ) -> Result<(Vec<Bytes>, InFlight<D>), DeviceError> {
         match completion {
-            Completion::Succeeded(reads) => {
-                if memory.job.serial == self.pool_owner {
-                    self.pool.extend(memory.allocations);
-                }
-                Ok(reads)
-            }
+            Completion::Succeeded(reads) => Ok((reads, memory)),
             Completion::Failed(error) => Err(error),
             Completion::Indeterminate(error) if self.device.drain().await.is_ok() => Err(error),
             Completion::Indeterminate(error) => {
                 self.quarantine.push(memory);
                 Err(DeviceError::Lost(format!("it could not be drained after this: {error}")))
             }
+        }
+    }
+
+    /// Keeps a finished batch's memory for the next, if that is of the same job.
+    fn recycle(&mut self, memory: InFlight<D>) {
+        if memory.job.serial == self.pool_owner {
+            self.pool.extend(memory.allocations);
         }
     }
 

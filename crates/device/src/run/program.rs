@@ -19,6 +19,7 @@ use pitchin_core::{
     records::{self, Record},
     task::{Tally, TaskResult},
 };
+use pitchin_wasi::Names;
 
 use super::{RunError, Runner};
 use crate::{
@@ -34,7 +35,9 @@ pub struct ProgramJob {
     timeout: Duration,
     module: RefCell<BytesMut>,
     files: RefCell<BytesMut>,
-    /// Made of those two, once they have arrived.
+    /// What is kept of the module once it is compiled.
+    names: RefCell<Names>,
+    /// Made of those, once they have arrived.
     setting: RefCell<Option<Arc<Setting>>>,
     /// The instances that its running leases have between them, and their memory.
     instances: RefCell<Weak<(usize, Charge)>>,
@@ -77,13 +80,14 @@ impl<D: Device> Runner<D> {
         let command = plan.command.clone().ok_or(RunError::Unsound)?;
         self.pool.clear();
         let _inputs = self.budget.reserve(plan.shared_bytes() - plan.fixed_needs.memory_bytes)?;
-        let (module, files, setting, instances) = Default::default();
+        let (module, files, names, setting, instances) = Default::default();
         Ok(Rc::new(ProgramJob {
             plan,
             command,
             timeout,
             module,
             files,
+            names,
             setting,
             instances,
             _inputs,
@@ -114,7 +118,8 @@ impl<D: Device> Runner<D> {
         let running = cpu.run_programs(setting, invocations, instances.0, stop);
         let job = job.clone();
         Ok(async move {
-            let ran = running.await?;
+            let mut ran = running.await?;
+            ran.iter_mut().for_each(|ran| ran.name_loop(&job.names.borrow()));
             drop((job, instances));
             Ok(results(&tasks, &ran))
         }
@@ -142,7 +147,7 @@ impl<D: Device> Runner<D> {
         self.jobs_loaded += 1;
         let (serial, keep_going) = (self.jobs_loaded, job.plan.keep_going);
         let setting = Arc::new(Setting { serial, executable, terms, keep_going });
-        job.module.take();
+        job.names.replace(Names::of(&job.module.take()));
         Ok(job.setting.borrow_mut().insert(setting).clone())
     }
 

@@ -1,4 +1,4 @@
-//! Makes each task's result of what was read back of its pieces.
+//! Looks at what was read back of a batch's pieces, and makes each task's result of that.
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
@@ -8,26 +8,23 @@ use pitchin_core::{
     id::BufferIndex,
     plan::{Buffer, List, Role},
     records,
-    reflection::{Fault, FaultKind},
+    reflection::{Fault, FaultKind, Overrun},
     task::{Failure, Tally, TaskResult, Verdict},
 };
 use pitchin_kernel::abi::Status;
 
-use super::{
-    Batch, RunError,
-    batch::{Column, Holds},
-    cache::Compiled,
-};
+use super::{Batch, RunError, batch::Holds, cache::Compiled};
 use crate::Device;
 
-/// A batch that has run.
+/// What a round of a batch has read back.
 pub(super) struct Harvest<'a, D: Device> {
     batch: &'a Batch,
     /// The kernel of each pass.
     passes: &'a [Rc<Compiled<D>>],
-    reads: BTreeMap<Holds, (&'a Column, Bytes)>,
-    /// How many dispatches each piece had.
-    launched: Vec<u32>,
+    /// By their column, and their offset there.
+    reads: BTreeMap<(Holds, u64), Bytes>,
+    /// The columns whose cells begin with a status.
+    hosts: Vec<Holds>,
 }
 
 /// What the pieces of one task appended.
@@ -40,30 +37,72 @@ struct Appended {
 }
 
 impl<'a, D: Device> Harvest<'a, D> {
-    /// `reads` has one for each column that is read back.
-    pub(super) fn new(batch: &'a Batch, passes: &'a [Rc<Compiled<D>>], reads: Vec<Bytes>) -> Self {
-        let columns = batch.columns.iter().filter(|(_, column)| column.read_back);
-        let reads = columns.zip(reads).map(|((&holds, column), read)| (holds, (column, read)));
-        let mut launched = vec![0; batch.pieces.len()];
-        batch.sequence.iter().for_each(|&launch| launched[batch.launches[launch].piece] += 1);
-        Self { batch, passes, reads: reads.collect(), launched }
+    /// `reads` are what a device gave for the regions that were `asked` for.
+    pub(super) fn new(
+        batch: &'a Batch,
+        passes: &'a [Rc<Compiled<D>>],
+        asked: Vec<(Holds, Range<u64>)>,
+        reads: Vec<Bytes>,
+    ) -> Result<Self, RunError> {
+        let sizes = asked.iter().map(|(_, bytes)| bytes.end - bytes.start);
+        if !sizes.eq(reads.iter().map(|read| read.len() as u64)) {
+            return Err(RunError::Unfinished);
+        }
+        let reads = asked.into_iter().map(|(holds, bytes)| (holds, bytes.start)).zip(reads);
+        let hosts =
+            batch.columns.iter().filter(|(holds, it)| **holds == Holds::Status || it.prefix > 0);
+        Ok(Self {
+            batch,
+            passes,
+            reads: reads.collect(),
+            hosts: hosts.map(|(&it, _)| it).collect(),
+        })
     }
 
-    pub(super) fn results(&self) -> Result<Vec<TaskResult>, RunError> {
+    fn status(&self, piece: usize) -> Status {
+        let statuses = self.hosts.iter().filter_map(|&holds| {
+            let start = self.batch.columns[&holds].cell(piece).start;
+            let ((_, offset), read) = self.reads.range((holds, 0)..=(holds, start)).next_back()?;
+            Some(Status::read(&read[(start - offset) as usize..]))
+        });
+        statuses.fold(Status::default(), Status::and)
+    }
+
+    fn fault(&self, status: Status) -> Option<Fault> {
+        self.passes.get(status.pass()?)?.kernel.fault(status)
+    }
+
+    /// The first of these pieces to have no result, with its overrun and the fault that voids it.
+    pub(super) fn trouble(
+        &self,
+        mut pieces: Range<usize>,
+    ) -> Option<(usize, Option<Overrun>, Option<Fault>)> {
+        pieces.find_map(|piece| {
+            let status = self.status(piece);
+            let (overrun, fault) =
+                (status.overrun(), self.fault(status).filter(|it| it.voids_task()));
+            (overrun.is_some() || fault.is_some()).then_some((piece, overrun, fault))
+        })
+    }
+
+    /// The result of each task, after the last round. Each piece must have left a mark for each
+    /// dispatch that was `launched` on it.
+    pub(super) fn results(&self, launched: &[u32]) -> Result<Vec<TaskResult>, RunError> {
+        if launched.iter().enumerate().any(|(piece, &count)| self.status(piece).marks != count) {
+            return Err(RunError::Unfinished);
+        }
         self.batch.tasks.iter().map(|pieces| self.result(pieces.clone())).collect()
     }
 
     fn result(&self, mut pieces: Range<usize>) -> Result<TaskResult, RunError> {
         let plan = &self.batch.plan;
-        let fault = self.fault(pieces.clone())?;
-        if fault.is_some_and(Fault::voids_task) {
-            return Ok(TaskResult { fault, ..TaskResult::default() });
-        }
+        let statuses = pieces.clone().map(|piece| self.status(piece));
+        let fault = self.fault(statuses.fold(Status::default(), Status::and));
         let mut appended = Appended::default();
         if let Some(list) = &plan.list
             && let Some(gaps) = self.append(list, &mut pieces, &mut appended)?
         {
-            return Ok(TaskResult { fault: Some(gaps), ..TaskResult::default() });
+            return Ok(TaskResult::void(Some(gaps)));
         }
         let Appended { entries, count, failures } = appended;
         let (first, last) = (&self.batch.pieces[pieces.start], &self.batch.pieces[pieces.end - 1]);
@@ -81,38 +120,15 @@ impl<'a, D: Device> Harvest<'a, D> {
         Ok(TaskResult { fault, tally: plan.streams().then_some(tally), outputs: outputs.collect() })
     }
 
-    /// The gravest fault of some pieces, once their marks show that they have run to their end.
-    fn fault(&self, pieces: Range<usize>) -> Result<Option<Fault>, RunError> {
-        let (mut gravest, mut marked) = (Status::default(), true);
-        for piece in pieces {
-            let hosts = self
-                .reads
-                .iter()
-                .filter(|(holds, (column, _))| **holds == Holds::Status || column.prefix > 0);
-            let statuses = hosts.map(|(_, (column, read))| {
-                Status::read(&read[column.cell(piece).start as usize..])
-            });
-            let status = statuses.fold(Status::default(), Status::and);
-            (gravest, marked) =
-                (gravest.and(status), marked && status.marks == self.launched[piece]);
-        }
-        let fault = gravest.pass().and_then(|pass| self.passes.get(pass)?.kernel.fault(gravest));
-        if marked || fault.is_some_and(Fault::voids_task) {
-            Ok(fault)
-        } else {
-            Err(RunError::Unfinished)
-        }
-    }
-
     /// Where a piece's part of a buffer is in the read of its column, header aside.
     fn body(&self, index: BufferIndex, piece: usize) -> Range<usize> {
         let (buffer, items) = (&self.batch.plan.buffers[index], &self.batch.pieces[piece]);
-        let start = self.reads[&Holds::Buffer(index)].0.start(piece);
+        let start = self.batch.columns[&Holds::Buffer(index)].start(piece);
         start + buffer.header().end as usize..start + buffer.cell_bytes(items) as usize
     }
 
     fn read(&self, index: BufferIndex, piece: usize) -> &[u8] {
-        &self.reads[&Holds::Buffer(index)].1[self.body(index, piece)]
+        &self.reads[&(Holds::Buffer(index), 0)][self.body(index, piece)]
     }
 
     /// Gathers the entries of some pieces, which end with the first that fails its job. Returns a
@@ -199,7 +215,7 @@ impl<'a, D: Device> Harvest<'a, D> {
                 folder.finish().0.into()
             }
             _ if failures.is_empty() && pieces.clone().skip(1).all(is_joined) => {
-                let all = &self.reads[&Holds::Buffer(index)].1;
+                let all = &self.reads[&(Holds::Buffer(index), 0)];
                 all.slice(body(pieces.start).start..body(pieces.end - 1).end)
             }
             _ => {

@@ -74,16 +74,11 @@ impl Device for Faulty {
         if fault == Some(Fault::NotSubmitted) {
             return Err(NotSubmitted(error));
         }
-        let dispatches = work.dispatches.iter().map(
-            |&Dispatch { program, ref bindings, workgroups, strand }| Dispatch {
-                program,
-                bindings: bindings.iter().map(region).collect(),
-                workgroups,
-                strand,
-            },
-        );
+        let dispatches =
+            work.dispatches.iter().map(|&Dispatch { program, ref bindings, workgroups }| {
+                Dispatch { program, bindings: bindings.iter().map(region).collect(), workgroups }
+            });
         let fence = self.0.submit(&Submission {
-            slices: work.slices,
             job: work.job,
             cores: work.cores,
             writes: work.writes.iter().map(|(own, bytes)| (region(own), bytes.clone())).collect(),
@@ -91,7 +86,10 @@ impl Device for Faulty {
             shared: work.shared.iter().map(region).collect(),
             dispatches: dispatches.collect(),
             sequence: if fault == Some(Fault::Idle) { &[] } else { work.sequence },
+            cuts: if fault == Some(Fault::Idle) { &[] } else { work.cuts },
             reads: work.reads.iter().map(region).collect(),
+            timeout: work.timeout,
+            stop: work.stop.clone(),
         })?;
         let fence = fence.map(move |completion| match (fault, completion) {
             (Some(Fault::Failed), _) => Completion::Failed(error),
@@ -132,7 +130,7 @@ fn squares(runner: &mut Runner<Faulty>, count: u32) -> Result<(), RunError> {
     let spec = JobSpec::dispatch(program, grid, buffers);
     let plan = Arc::new(Plan::new(&spec, &[kernel.reflection().clone()]).unwrap());
     let results = block_on(async {
-        let job = runner.load(spec.kernels(), plan.clone()).await?;
+        let job = runner.load(spec.kernels(), plan.clone(), spec.timeout).await?;
         let batch = runner.batch(&job, std::slice::from_ref(&(0..plan.items)));
         runner.run(&job, batch).await
     })?;

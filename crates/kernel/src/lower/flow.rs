@@ -148,6 +148,11 @@ impl Lowering<'_> {
                 match self.signals.filter(|_| std::ptr::eq(module, self.module)) {
                     Some(signals) if function == signals.failed => self.is_rare = true,
                     Some(signals) if function == signals.halt => self.build.push(Statement::Halt),
+                    Some(signals) if function == signals.round => {
+                        let constant =
+                            |at: usize| scope.constant(arguments[at]).unwrap_or_default();
+                        self.build.push(Statement::Round { toll: constant(0), line: constant(1) });
+                    }
                     _ => {}
                 }
                 let arguments =

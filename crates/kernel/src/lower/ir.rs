@@ -161,6 +161,11 @@ pub(crate) enum Statement {
     Barrier(u32),
     /// Ends the dispatch.
     Halt,
+    /// A round begins of a loop that may never end. It is worth `toll` in fuel.
+    Round {
+        toll: u32,
+        line: u32,
+    },
     /// Runs the first arm if the condition is true, and the second if not.
     If {
         condition: Value,
@@ -285,7 +290,8 @@ impl Statement {
             Self::Loop { initial: values, .. } | Self::Exit { values, .. } => {
                 values.iter().copied().for_each(visit);
             }
-            Self::Clear(_) | Self::Barrier(_) | Self::Halt | Self::Block { .. } => {}
+            Self::Clear(_) | Self::Barrier(_) | Self::Halt => {}
+            Self::Round { .. } | Self::Block { .. } => {}
         }
     }
 

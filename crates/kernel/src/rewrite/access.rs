@@ -94,7 +94,7 @@ impl Copier<'_, '_> {
     /// any pointer to a part of a variable, which naga cannot pass in SPIR-V.
     pub(super) fn call(
         &mut self,
-        function: Handle<Function>,
+        old_function: Handle<Function>,
         old_arguments: &[Handle<Expression>],
         result: Option<Handle<Expression>>,
         span: Span,
@@ -125,6 +125,10 @@ impl Copier<'_, '_> {
             arguments.push(copy);
             copies.push((old, copy));
         }
+        let (function, effects) = self.rewriter.functions[&old_function];
+        arguments.extend(effects.takes_tank.then(|| self.common_tank()));
+        self.effects.synchronises |= effects.synchronises;
+        self.effects.apart = self.effects.apart.max(effects.apart);
         let result = result.map(|old| self.result(old));
         self.new.push(Statement::Call { function, arguments, result });
         for (old, copy) in copies {

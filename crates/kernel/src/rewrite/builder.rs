@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use naga::{
     BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Literal, LocalVariable,
-    Range, Span, Statement, Type, VectorSize,
+    MathFunction, Range, Span, Statement, Type, VectorSize,
 };
 
 use crate::abi::Parameter;
@@ -81,6 +81,10 @@ impl Builder {
 
     pub(super) fn binary(&mut self, left: Value, op: BinaryOperator, right: Value) -> Value {
         self.value(Expression::Binary { op, left, right })
+    }
+
+    pub(super) fn math(&mut self, fun: MathFunction, arg: Value, other: Value) -> Value {
+        self.value(Expression::Math { fun, arg, arg1: Some(other), arg2: None, arg3: None })
     }
 
     pub(super) fn select(&mut self, condition: Value, accept: Value, reject: Value) -> Value {

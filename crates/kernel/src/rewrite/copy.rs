@@ -3,6 +3,8 @@
 //! Values are copied where they are evaluated. Pointers are not copied at all: each use of one
 //! forms it anew, with its checks.
 
+use std::collections::HashMap;
+
 use naga::{
     AtomicFunction, Block, Expression, Function, GatherMode, Handle, LocalVariable, Span,
     Statement, SwitchCase, TypeInner,
@@ -21,9 +23,11 @@ pub(super) struct Copier<'a, 'k> {
     pub(super) rewriter: &'a mut Rewriter<'k>,
     pub(super) old: Typed<'k>,
     pub(super) new: Builder,
-    /// What the innermost loop, or else the function, has done so far.
+    /// What the function has done so far.
     pub(super) effects: Effects,
     pub(super) counts: Counts,
+    /// For the test of a loop that is cut short by its fuel, what stands for its limit.
+    pub(super) limits: HashMap<Handle<Expression>, Value>,
     /// The copy of each old expression that has been evaluated.
     copies: Vec<Option<Value>>,
 }
@@ -34,8 +38,8 @@ pub(super) fn function<'k>(rewriter: &mut Rewriter<'k>, old: Typed<'k>) -> (Func
     let signature = Function { name, arguments, result, ..Function::default() };
     let new = Builder::new(signature, rewriter.globals.parameters);
     let copies = vec![None; old.function.expressions.len()];
-    let (effects, counts) = (Effects::default(), counted::counts(old));
-    let mut copier = Copier { rewriter, old, new, effects, counts, copies };
+    let (effects, counts, limits) = (Effects::default(), counted::counts(old), HashMap::new());
+    let mut copier = Copier { rewriter, old, new, effects, counts, limits, copies };
 
     for (_, variable) in old.function.local_variables.iter() {
         let init = variable.init.map(|init| copier.constant(init));
@@ -43,7 +47,7 @@ pub(super) fn function<'k>(rewriter: &mut Rewriter<'k>, old: Typed<'k>) -> (Func
         copier.new.function.local_variables.append(variable, Span::UNDEFINED);
     }
     copier.statements(&old.function.body);
-    // A loop that the author left only by returning can now be left by straying too.
+    // A loop that the author left only by returning can now be left for want of fuel too.
     if let Some(result) = &old.function.result
         && !matches!(old.function.body.last(), Some(Statement::Return { .. }))
     {
@@ -82,13 +86,17 @@ impl Copier<'_, '_> {
         self.new.leaf(expression)
     }
 
-    fn evaluate(&mut self, old: Handle<Expression>) {
+    pub(super) fn evaluate(&mut self, old: Handle<Expression>) {
         let span = self.old.function.expressions.get_span(old);
         self.copies[old.index()] = Some(match self.old.function.expressions[old] {
             _ if self.old.is_pointer(old) => return,
             Expression::Load { pointer } => self.load(pointer, &self.old.info[old].ty, span),
             Expression::ArrayLength(pointer) => self.array_length(pointer),
             Expression::Access { .. } => self.element(old),
+            Expression::Binary { op, left, .. } if let Some(&limit) = self.limits.get(&old) => {
+                let counter = self.operand(left);
+                self.new.binary(counter, op, limit)
+            }
             ref other => {
                 let mut expression = other.clone();
                 for_each_operand(&mut expression, |operand| *operand = self.operand(*operand));
@@ -124,7 +132,7 @@ impl Copier<'_, '_> {
             match *statement {
                 Statement::Emit(ref range) => range.clone().for_each(|old| self.evaluate(old)),
                 Statement::Loop { ref body, ref continuing, break_if } => {
-                    self.repeat(body, continuing, break_if);
+                    self.repeat(body, continuing, break_if, span);
                 }
                 Statement::Store { pointer, value } => {
                     let value = self.operand(value);
@@ -142,8 +150,6 @@ impl Copier<'_, '_> {
                     self.uniform_load(pointer, result, span);
                 }
                 Statement::Call { function, ref arguments, result } => {
-                    let (function, effects) = self.rewriter.functions[&function];
-                    self.effects |= effects;
                     self.call(function, arguments, result, span);
                 }
                 ref other => {

@@ -17,7 +17,7 @@ use crate::abi::{ENTRY, Parameter, Status};
 /// Makes `body`, the copy of the author's entry point, an ordinary function that a new one calls.
 pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Effects) {
     let module = &mut rewriter.module;
-    let word = globals::unnamed(module, TypeInner::Scalar(Scalar::U32));
+    let word = globals::word(module);
     let triple = globals::unnamed(module, Scalar::U32.to_inner_vector(VectorSize::Tri));
     let signature = Function { name: Some(ENTRY.into()), ..Function::default() };
     let mut entry = Entry { new: Builder::new(signature, rewriter.globals.parameters), word };
@@ -48,6 +48,17 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
         new.store(key, own);
     }
 
+    let burns = rewriter.signals.is_none() && rewriter.costs.burns_fuel();
+    let fill = |new: &mut Builder, tank| {
+        let fuel = new.parameter(Parameter::Workgroups, Some(Parameter::FUEL));
+        new.store(tank, fuel);
+        tank
+    };
+    if burns {
+        let tank = entry.new.global(rewriter.globals.tank);
+        fill(&mut entry.new, tank);
+    }
+
     let mut counts_workgroups = false;
     let mut supply = |entry: &mut Entry, binding: &Option<Binding>, ty| match *binding {
         Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)) => global,
@@ -57,7 +68,11 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
             entry.new.parameter(Parameter::Workgroups, None)
         }
         Some(Binding::BuiltIn(other)) => entry.built_in(other, ty),
-        _ => unreachable!("a compute entry point takes only built-in values"),
+        // The author's parameters are all built-in values, so this is the common tank.
+        _ => {
+            let tank = entry.new.local(word);
+            fill(&mut entry.new, tank)
+        }
     };
     let arguments = body.arguments.iter_mut().map(|FunctionArgument { ty, binding, .. }| {
         let TypeInner::Struct { members, .. } = &module.types[*ty].inner else {
@@ -85,8 +100,17 @@ pub(super) fn wrap(rewriter: &mut Rewriter<'_>, mut body: Function, effects: Eff
     let fault = new.global(rewriter.globals.fault);
     let (fault, one, strayed) = (new.load(fault), new.u32(1), new.u32(STRAYED));
     let least = new.select(inside, one, strayed);
-    let faulted = new.binary(fault, Op::GreaterEqual, least);
+    let mut faulted = new.binary(fault, Op::GreaterEqual, least);
     let (status, fault) = (rewriter.globals.status, new.tagged(fault));
+    if burns {
+        // What an invocation does once its fuel has run out is not the author's doing.
+        let overrun = new.global(rewriter.globals.overrun);
+        let (overrun, none) = (new.load(overrun), new.u32(0));
+        let [ran_dry, lasted] = [Op::NotEqual, Op::Equal].map(|op| new.binary(overrun, op, none));
+        faulted = new.binary(faulted, Op::And, lasted);
+        let overrun = new.tagged(overrun);
+        entry.report(ran_dry, status, Status::OVERRUN_WORD, AtomicFunction::Max, overrun);
+    }
     entry.report(faulted, status, Status::FAULT_WORD, AtomicFunction::Max, fault);
 
     // The first invocation of the dispatch's last workgroup leaves the mark.

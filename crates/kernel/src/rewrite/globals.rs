@@ -16,6 +16,9 @@ pub(super) struct Globals {
     pub(super) parameters: Handle<GlobalVariable>,
     /// The invocation's gravest fault so far. Only the entry point writes it to the status.
     pub(super) fault: Handle<GlobalVariable>,
+    /// The invocation's fuel, and the [overrun](Status::overrun) that it has to report.
+    pub(super) tank: Handle<GlobalVariable>,
+    pub(super) overrun: Handle<GlobalVariable>,
     /// The invocation's [key](List::KEY_BYTES), if the kernel has a list that takes keys.
     pub(super) key: Option<Handle<GlobalVariable>>,
     /// A struct whose first member is the status.
@@ -69,18 +72,24 @@ impl Globals {
         let parameters = variable(module, "pitchin_parameters", AddressSpace::Uniform, ty);
         slots.push(bind(module, parameters, Content::Parameters));
 
-        let ty = unnamed(module, TypeInner::Scalar(Scalar::U32));
-        let fault = variable(module, "pitchin_fault", AddressSpace::Private, ty);
+        let ty = word(module);
+        let [fault, tank, overrun] = ["pitchin_fault", "pitchin_tank", "pitchin_overrun"]
+            .map(|name| variable(module, name, AddressSpace::Private, ty));
         let key = variant.buffers.iter().any(|held| held.keyed).then(|| {
             let ty = key_type(module);
             variable(module, "pitchin_key", AddressSpace::Private, ty)
         });
-        Self { buffers, parameters, fault, key, status, hosting, slots }
+        Self { buffers, parameters, fault, tank, overrun, key, status, hosting, slots }
     }
 }
 
 pub(super) fn unnamed(module: &mut Module, inner: TypeInner) -> Handle<Type> {
     module.types.insert(Type { name: None, inner }, Span::UNDEFINED)
+}
+
+/// The type `u32`.
+pub(super) fn word(module: &mut Module) -> Handle<Type> {
+    unnamed(module, TypeInner::Scalar(Scalar::U32))
 }
 
 pub(super) fn variable(
@@ -114,7 +123,7 @@ fn bind(module: &mut Module, global: Handle<GlobalVariable>, content: Content) -
 
 /// An array, unlike a vector, asks for no more alignment than an entry has.
 fn key_type(module: &mut Module) -> Handle<Type> {
-    let word = unnamed(module, TypeInner::Scalar(Scalar::U32));
+    let word = word(module);
     array(module, word, List::KEY_BYTES as u32 / 4, 4)
 }
 

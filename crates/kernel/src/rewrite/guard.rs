@@ -140,7 +140,6 @@ impl Copier<'_, '_> {
         let exists = self.new.binary(index, BinaryOperator::Less, total);
         let (mut row, mut held) = (index, exists);
         if stray.is_some() {
-            self.effects.strays = true;
             let (first, rows) =
                 (self.extent(buffer, Extent::First), self.extent(buffer, Extent::Held));
             row = self.new.binary(index, BinaryOperator::Subtract, first);
@@ -241,8 +240,8 @@ impl Copier<'_, '_> {
         let stray = stray.map(|(exists, fault)| (exists, new.u32(faults.code(fault))));
         let raise = |new: &mut Builder, code| {
             let fault = new.global(globals.fault);
-            let (fun, arg, arg1) = (MathFunction::Max, new.load(fault), Some(code));
-            let gravest = new.value(Expression::Math { fun, arg, arg1, arg2: None, arg3: None });
+            let known = new.load(fault);
+            let gravest = new.math(MathFunction::Max, known, code);
             new.store(fault, gravest);
         };
         let Some(signals) = *signals else {

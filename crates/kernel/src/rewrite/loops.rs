@@ -1,93 +1,76 @@
-//! A stray read gives zero, on which a sound kernel may loop for ever. Its task is void anyway, so
-//! an invocation that has strayed leaves its loops, in a way that keeps barriers uniform.
+//! Puts fuel in loops, so that every dispatch ends.
+//!
+//! Each round burns its loop's toll from a tank, and an empty tank ends every loop that draws on
+//! it. The invocation then runs to its end on what it has, and reports an overrun. A loop that
+//! decides whether a barrier is reached needs a tank that WGSL's analysis finds uniform.
+//!
+//! Our own back ends can ask their host for the time instead, so they only hear of each round.
 
 use naga::{
-    AddressSpace, BinaryOperator as Op, Block, Expression, Handle, Scalar, Statement,
-    StorageAccess, TypeInner,
+    AddressSpace, BinaryOperator as Op, Block, Expression, FunctionArgument, Handle, Literal,
+    MathFunction, Scalar, Span, Statement, TypeInner,
 };
 
 use super::{
-    Rewritten, Target, Variant, build, builder::Value, copy::Copier, faults::STRAYED, globals,
+    Rewritten, Target, Variant, build,
+    builder::{Builder, Value},
+    copy::Copier,
+    cost::Costs,
+    faults::STRAYED,
+    globals,
 };
-use crate::{Kernel, admit::barriers_are_uniform, counted::Counted};
+use crate::{
+    Kernel,
+    abi::{Parameter, Status},
+    admit::barriers_are_uniform,
+    counted::Counted,
+};
 
-/// The rounds of a loop between two looks at whether any of the workgroup has strayed.
-const ROUNDS: u32 = 64;
-/// The loops that are tried one by one, each at the cost of a rewrite or two.
+/// The loops that are tried one by one, each at the cost of a rewrite.
 const TRIALS: usize = 32;
-/// What devices' limits on workgroup memory are multiples of.
-const WORKGROUP_QUANTUM: u64 = 16 << 10;
+/// The most parameters that WGSL allows a function.
+const PARAMETERS: usize = 255;
 
-/// How a loop is left after a stray.
+/// What a loop draws on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Exit {
-    /// It is not.
-    Never,
-    /// By each invocation that has strayed: at once, or if the rounds are settled, by not starting.
-    Alone,
-    /// By the whole workgroup, within some rounds.
-    Together,
+pub(super) enum Tank {
+    /// The invocation's private variable, which is never uniform.
+    Own,
+    /// A variable of the entry point that is passed down by pointer. It is uniform if every loop
+    /// that draws on it is, at every call.
+    Common,
+    /// A variable that is filled each time the loop begins, and so is as uniform as the loop. Such
+    /// loops multiply when they nest, so each gets this root of the fuel.
+    Apart(u32),
 }
 
-/// Picks a loop's exit from its position among all loops, and from whether it has a barrier.
-pub(super) type Exits<'a> = &'a dyn Fn(usize, bool) -> Exit;
-
-/// Rewrites a kernel with a way out of every loop that can have one.
-pub(super) fn with_exits(kernel: &Kernel, variant: &Variant) -> Rewritten {
-    if !variant.buffers.iter().any(|held| held.split) {
-        return build(kernel, variant, Target::Wgsl, &|_, _| Exit::Never);
-    }
-    // Leaving together takes a word of workgroup memory, and barriers that slow some devices down.
-    let bytes = kernel.admitted.workgroup_bytes;
-    let has_room = bytes == 0 || !bytes.is_multiple_of(WORKGROUP_QUANTUM);
-    let uniform =
-        if has_room && rows_steer_barriers(kernel, variant) { Exit::Together } else { Exit::Never };
-    let attempt = |exits: Exits<'_>| {
-        Some(build(kernel, variant, Target::Wgsl, exits))
-            .filter(|built| barriers_are_uniform(&built.module))
+/// Rewrites a kernel with the best tanks that leave its barriers uniform.
+pub(super) fn with_fuel(kernel: &Kernel, variant: &Variant, costs: &Costs) -> Rewritten {
+    // The loops that are `shared` draw on that tank, and the rest on their own.
+    let attempt = |shared: &[bool], tank| {
+        let tanks = |position: usize| if shared[position] { tank } else { Tank::Own };
+        build(kernel, variant, Target::Wgsl, costs, &tanks)
     };
-    if let Some(rewritten) = attempt(&|_, waits| if waits { uniform } else { Exit::Alone }) {
-        return rewritten;
+    let is_legal = |built: &Rewritten| {
+        built.module.functions.iter().all(|(_, it)| it.arguments.len() <= PARAMETERS)
+            && barriers_are_uniform(&built.module)
+    };
+    let mut shared: Vec<_> = costs.loops.iter().map(|each| each.waits).collect();
+    let usual = attempt(&shared, Tank::Common);
+    if is_legal(&usual) {
+        return usual;
     }
 
     // Some loop without a barrier decides whether one is reached.
-    let mut loops = 0;
-    for scope in kernel.admitted.functions() {
-        scope.for_each_statement(|each, _| {
-            loops += usize::from(matches!(each, Statement::Loop { .. }))
-        });
+    shared.fill(true);
+    let doubtful = costs.loops.iter().enumerate().filter(|(_, it)| it.toll.is_some() && !it.waits);
+    for (position, _) in doubtful.take(TRIALS) {
+        shared[position] = false;
+        shared[position] = !is_legal(&attempt(&shared, Tank::Apart(1)));
     }
-    let mut exits = vec![Exit::Never; loops];
-    for position in 0..loops.min(TRIALS) {
-        for exit in [Exit::Alone, uniform, Exit::Never] {
-            exits[position] = exit;
-            if exit == Exit::Never || attempt(&|position, _| exits[position]).is_some() {
-                break;
-            }
-        }
-    }
-    build(kernel, variant, Target::Wgsl, &|position, _| exits[position])
-}
-
-/// Whether what a split buffer holds may decide how often a barrier is reached.
-fn rows_steer_barriers(kernel: &Kernel, variant: &Variant) -> bool {
-    let mut broadcasts = false;
-    for scope in kernel.admitted.functions() {
-        scope.for_each_statement(|statement, _| {
-            broadcasts |= matches!(statement, Statement::WorkGroupUniformLoad { .. });
-        });
-    }
-    // Loads from a writable buffer are not uniform, so this fails if a barrier depends on one.
-    let mut module = kernel.admitted.module.clone();
-    let buffers = kernel.reflection.bindings.iter().zip(&variant.buffers);
-    for (buffer, _) in buffers.filter(|(_, held)| held.split) {
-        let own = module.global_variables.fetch_if(|each| each.name.as_ref() == Some(&buffer.name));
-        if let Some(own) = own {
-            let access = StorageAccess::LOAD | StorageAccess::STORE;
-            module.global_variables[own].space = AddressSpace::Storage { access };
-        }
-    }
-    broadcasts || !barriers_are_uniform(&module)
+    Some(attempt(&shared, Tank::Common))
+        .filter(is_legal)
+        .unwrap_or_else(|| attempt(&shared, Tank::Apart(attempt(&shared, Tank::Apart(1)).apart)))
 }
 
 impl Copier<'_, '_> {
@@ -96,75 +79,154 @@ impl Copier<'_, '_> {
         body: &Block,
         continuing: &Block,
         break_if: Option<Handle<Expression>>,
+        span: Span,
     ) {
-        let is_settled = break_if.is_none()
-            && Counted::of(self.old, body, continuing).is_some_and(|counted| counted.is_settled());
-        let outer = std::mem::take(&mut self.effects);
-        let body = self.block(body);
-        let before = self.new.swap_block(Block::new());
-        self.statements(continuing);
-        let break_if = break_if.map(|condition| self.operand(condition));
-        let continuing = self.new.swap_block(before);
-        let inner = self.effects;
-        self.effects |= outer;
-        let may_go_astray = inner.strays && !is_settled;
-
-        let exit = (self.rewriter.exits)(self.rewriter.loops, inner.synchronises);
+        let position = self.rewriter.loops;
         self.rewriter.loops += 1;
-        let before = self.new.swap_block(Block::new());
-        match exit {
-            Exit::Alone if may_go_astray => {
-                let strayed = self.compare_fault(Op::GreaterEqual);
-                self.new.when(strayed, |new| new.push(Statement::Break));
-            }
-            Exit::Together => self.leave_together(),
-            Exit::Alone | Exit::Never => {}
+        let copy = |this: &mut Self, first: Block| {
+            let outer = this.new.swap_block(first);
+            this.statements(body);
+            let body = this.new.swap_block(Block::new());
+            this.statements(continuing);
+            let break_if = break_if.map(|condition| this.operand(condition));
+            let continuing = this.new.swap_block(outer);
+            this.new.push(Statement::Loop { body, continuing, break_if });
+        };
+        let Some(toll) = self.rewriter.costs.loops[position].toll else {
+            return copy(self, Block::new());
+        };
+        let line = Status::line_bits(self.rewriter.kernel.lines.line(span));
+        if let Some(signals) = self.rewriter.signals {
+            let arguments = [toll, line].map(|value| self.new.u32(value)).into();
+            let call = Statement::Call { function: signals.round, arguments, result: None };
+            return copy(self, Block::from_vec(vec![call]));
         }
-        let mut checked = self.new.swap_block(before);
-        checked.extend_block(body);
-        let repeat = Statement::Loop { body: checked, continuing, break_if };
-        if exit == Exit::Alone && !may_go_astray {
-            let sound = self.compare_fault(Op::Less);
-            self.new.when(sound, |new| new.push(repeat));
+
+        let kind = (self.rewriter.tanks)(position);
+        let (tank, full) = self.tank(kind);
+        let (before, toll) = (self.new.load(tank), self.new.u32(toll));
+        let counted = Counted::of(self.old, body, continuing).filter(Counted::is_steady);
+        let outer_depth = std::mem::take(&mut self.effects.apart);
+        let is_apart = matches!(kind, Tank::Apart(_));
+        if let Some(counted) = counted.filter(|_| !is_apart) {
+            let start = self.shorten(&counted, before, toll);
+            copy(self, Block::new());
+            let counter = self.new.leaf(Expression::LocalVariable(counted.counter));
+            let end = self.new.load(counter);
+            let rounds = distance(&mut self.new, start, end);
+            let burnt = self.new.binary(rounds, Op::Multiply, toll);
+            burn(&mut self.new, tank, burnt);
         } else {
-            self.new.push(repeat);
+            let own = self.new.global(self.rewriter.globals.tank);
+            let check = self.new.nested(|new| {
+                // The loops around this one must run dry too, but in a check of their own.
+                if is_apart {
+                    let (had, one) = (new.load(own), new.u32(1));
+                    let (left, last) =
+                        (burn(new, own, toll), new.math(MathFunction::Min, had, one));
+                    let left = new.math(MathFunction::Max, left, last);
+                    new.store(own, left);
+                }
+                let (left, zero) = (burn(new, tank, toll), new.u32(0));
+                let is_empty = new.binary(left, Op::Equal, zero);
+                new.when(is_empty, |new| new.push(Statement::Break));
+            });
+            copy(self, check);
+        }
+        self.effects.apart = outer_depth.max(self.effects.apart + u32::from(is_apart));
+        self.blame(tank, before, full, line);
+    }
+
+    /// The pointer to a tank, and what that holds when it is full.
+    fn tank(&mut self, kind: Tank) -> (Value, Value) {
+        let fuel = self.new.parameter(Parameter::Workgroups, Some(Parameter::FUEL));
+        match kind {
+            Tank::Own => (self.new.global(self.rewriter.globals.tank), fuel),
+            Tank::Common => (self.common_tank(), fuel),
+            Tank::Apart(root) => {
+                let word = globals::word(&mut self.rewriter.module);
+                let new = &mut self.new;
+                let fuel = new.value(Expression::As { expr: fuel, target: Scalar::F32 });
+                let power = new.leaf(Expression::Literal(Literal::F32(1.0 / root as f32)));
+                let share = new.math(MathFunction::Pow, fuel, power);
+                let share = new.value(Expression::As { expr: share, target: Scalar::U32 });
+                let tank = new.local(word);
+                new.store(tank, share);
+                (tank, share)
+            }
         }
     }
 
-    /// Compares the invocation's fault with the least that a stray has.
-    fn compare_fault(&mut self, op: Op) -> Value {
-        let (fault, strayed) =
-            (self.new.global(self.rewriter.globals.fault), self.new.u32(STRAYED));
-        let fault = self.new.load(fault);
-        self.new.binary(fault, op, strayed)
+    /// The pointer to the common tank, which this makes the function's last parameter.
+    pub(super) fn common_tank(&mut self) -> Value {
+        if !std::mem::replace(&mut self.effects.takes_tank, true) {
+            let base = globals::word(&mut self.rewriter.module);
+            let pointer = TypeInner::Pointer { base, space: AddressSpace::Function };
+            let ty = globals::unnamed(&mut self.rewriter.module, pointer);
+            let tank = FunctionArgument { name: Some("tank".into()), ty, binding: None };
+            self.new.function.arguments.push(tank);
+        }
+        self.new.leaf(Expression::FunctionArgument(self.new.function.arguments.len() as u32 - 1))
     }
 
-    /// Breaks if any of the workgroup has strayed. The count of rounds outlasts the loop and stays
-    /// full after a break, so nested loops do not multiply the wait.
-    fn leave_together(&mut self) {
-        let module = &mut self.rewriter.module;
-        let word = globals::unnamed(module, TypeInner::Scalar(Scalar::U32));
-        let flag = *self.rewriter.strayed.get_or_insert_with(|| {
-            globals::variable(module, "pitchin_strayed", AddressSpace::WorkGroup, word)
-        });
-        let strayed = self.compare_fault(Op::GreaterEqual);
+    /// Lowers the limit of a loop to one round more than there is `fuel` for, so that its rounds
+    /// need no check. Returns what its counter starts as.
+    fn shorten(&mut self, counted: &Counted<'_>, fuel: Value, toll: Value) -> Value {
+        counted.opening().for_each(|old| self.evaluate(old));
+        let [start, limit, runs] =
+            [counted.first, counted.limit, counted.condition].map(|old| self.operand(old));
+        let target = self.old.type_of(counted.first).scalar().expect("a counter is an integer");
         let new = &mut self.new;
-        let (count, [zero, one, full]) = (new.local(word), [0, 1, ROUNDS].map(|n| new.u32(n)));
-        let rounds = new.load(count);
-        let condition = new.binary(rounds, Op::Equal, full);
-        let accept = new.nested(|new| {
-            let pointer = new.global(flag);
-            new.when(strayed, |new| new.store(pointer, one));
-            let result = new.leaf(Expression::WorkGroupUniformLoadResult { ty: word });
-            new.push(Statement::WorkGroupUniformLoad { pointer, result });
-            let any = new.binary(result, Op::Equal, one);
-            new.when(any, |new| new.push(Statement::Break));
-            new.store(count, zero);
-        });
-        let reject = new.nested(|new| {
-            let more = new.binary(rounds, Op::Add, one);
-            new.store(count, more);
-        });
-        new.push(Statement::If { condition, accept, reject });
+        let (paid, one) = (new.binary(fuel, Op::Divide, toll), new.u32(1));
+        let (allowed, wanted) = (new.binary(paid, Op::Add, one), distance(new, start, limit));
+        let rounds = new.math(MathFunction::Min, allowed, wanted);
+        let rounds = new.value(Expression::As { expr: rounds, target });
+        let end = new.binary(start, Op::Add, rounds);
+        let end = new.select(runs, end, limit);
+        self.limits.insert(counted.condition, end);
+        start
     }
+
+    /// Notes the loop that has just ended, if the tank ran dry in it. The one to blame is the
+    /// innermost that began with over half of the fuel: those inside it kept ending.
+    fn blame(&mut self, tank: Value, before: Value, full: Value, line: u32) {
+        let (globals, new) = (&self.rewriter.globals, &mut self.new);
+        let (left, [zero, two]) = (new.load(tank), [0, 2].map(|value| new.u32(value)));
+        let is_empty = new.binary(left, Op::Equal, zero);
+        new.when(is_empty, |new| {
+            let [overrun, fault] = [globals.overrun, globals.fault].map(|it| new.global(it));
+            let (known, fault) = (new.load(overrun), new.load(fault));
+            let [likely, certain, strayed] =
+                [Status::LIKELY, Status::CERTAIN, STRAYED].map(|value| new.u32(value));
+            // A stray read gives zero, on which a sound kernel may loop for ever.
+            let (is_sound, is_known) =
+                (new.binary(fault, Op::Less, strayed), new.binary(known, Op::Greater, zero));
+            let is_cause = new.binary(is_sound, Op::InclusiveOr, is_known);
+            let (is_open, had_fuel) =
+                (new.binary(known, Op::Less, certain), new.binary(before, Op::Greater, zero));
+            let is_news = new.binary(is_open, Op::And, had_fuel);
+            let is_news = new.binary(is_news, Op::And, is_cause);
+            let half = new.binary(full, Op::Divide, two);
+            let began_early = new.binary(before, Op::Greater, half);
+            let (degree, line) = (new.select(began_early, certain, likely), new.u32(line));
+            let code = new.binary(degree, Op::InclusiveOr, line);
+            let code = new.select(is_news, code, known);
+            new.store(overrun, code);
+        });
+    }
+}
+
+/// Takes up to `amount` out of a tank, and returns what is left.
+fn burn(new: &mut Builder, tank: Value, amount: Value) -> Value {
+    let fuel = new.load(tank);
+    let enough = new.math(MathFunction::Max, fuel, amount);
+    let left = new.binary(enough, Op::Subtract, amount);
+    new.store(tank, left);
+    left
+}
+
+/// The steps from one integer up to another, as a `u32`.
+fn distance(new: &mut Builder, from: Value, to: Value) -> Value {
+    let [from, to] = [from, to].map(|expr| new.value(Expression::As { expr, target: Scalar::U32 }));
+    new.binary(to, Op::Subtract, from)
 }

@@ -12,6 +12,7 @@ use super::{
     DONE, HALTED, Layout, SUBGROUP_SIZE,
     emit::{Emitter, Local, lanes},
     shape::Shapes,
+    watch,
 };
 use crate::lower::ir::{Label, Program, Region, Statement, Value};
 
@@ -36,6 +37,10 @@ struct Phase<'p> {
     open: Vec<Open<'p>>,
     /// What the phase will return.
     next: Local,
+    /// What is left until the next [tick](watch::tick).
+    fuel: Local,
+    /// The loops that the code is inside.
+    loops: usize,
 }
 
 /// Writes the phase that begins after `barrier`, or at the start.
@@ -50,6 +55,8 @@ pub(super) fn phase<'p>(
     let [width, invocations, frames, frame_stride] =
         [layout.width, layout.invocations, layout.frames, layout.frame_stride]
             .map(u32::cast_signed);
+    let fuel = emit.local(ValType::I32);
+    emit.code().global_get(watch::FUEL).local_set(fuel);
     emit.code().i32_const(frames).local_set(frame).loop_(BlockType::Empty).block(BlockType::Empty);
     emit.set_vectors(emit.mask, |emit, vector| {
         if emit.full {
@@ -64,7 +71,7 @@ pub(super) fn phase<'p>(
                 .i32x4_lt_s();
         }
     });
-    let mut phase = Phase { emit, open: vec![Open::Plain], next };
+    let mut phase = Phase { emit, open: vec![Open::Plain], next, fuel, loops: 0 };
     phase.region(&program.body, barrier, |_, _| ());
 
     let mut emit = phase.emit;
@@ -79,7 +86,7 @@ pub(super) fn phase<'p>(
         .i32_lt_u()
         .br_if(0)
         .end();
-    code.local_get(next).end();
+    code.local_get(fuel).global_set(watch::FUEL).local_get(next).end();
     emit
 }
 
@@ -194,6 +201,10 @@ impl<'p> Phase<'p> {
                 self.emit.code().i32_const(HALTED).return_();
                 false
             }
+            Statement::Round { toll, line } => {
+                self.round(toll.cast_signed(), watch::suspicion(self.loops, line));
+                true
+            }
             Statement::If { condition, ref arms, ref results } => {
                 self.branch(condition, arms, results, resume)
             }
@@ -202,7 +213,9 @@ impl<'p> Phase<'p> {
             }
             Statement::Loop { ref carried, ref initial, ref body } => {
                 self.emit.full &= !leaks;
+                self.loops += 1;
                 self.repeat(carried, initial, body, resume);
+                self.loops -= 1;
                 false
             }
             Statement::Exit { label, ref values } => {
@@ -216,6 +229,21 @@ impl<'p> Phase<'p> {
         };
         self.emit.full = was_full && !leaks;
         reached
+    }
+
+    fn round(&mut self, toll: i32, suspicion: i32) {
+        let (fuel, emit) = (self.fuel, &mut self.emit);
+        emit.code()
+            .local_get(fuel)
+            .i32_const(toll)
+            .i32_sub()
+            .local_tee(fuel)
+            .i32_const(0)
+            .i32_lt_s();
+        let mut code = emit.expect(false);
+        code.if_(BlockType::Empty).i32_const(toll).i32_const(suspicion).call(watch::TICK);
+        code.local_tee(fuel).i32_const(0).i32_lt_s().if_(BlockType::Empty);
+        code.i32_const(HALTED).return_().end().end();
     }
 
     /// Gives `values` to `receivers`, all at once. If `masked`, lanes that are off keep theirs.

@@ -18,12 +18,13 @@ mod guess;
 mod memory;
 mod ops;
 mod shape;
+mod watch;
 
 use pitchin_core::{reflection::KernelError, text::Size};
 use wasm_encoder::{
     BlockType, BranchHints, CodeSection, ConstExpr, DataCountSection, DataSection, ElementSection,
-    Elements, ExportKind, ExportSection, Function, FunctionSection, ImportSection, MemoryType,
-    RefType, TableSection, TableType, TypeSection, ValType,
+    Elements, EntityType, ExportKind, ExportSection, Function, FunctionSection, ImportSection,
+    MemoryType, RefType, TableSection, TableType, TypeSection, ValType,
 };
 
 use self::shape::Shapes;
@@ -52,11 +53,16 @@ const MODULE_BYTES: usize = 32 << 20;
 const DONE: i32 = 0;
 const HALTED: i32 = -1;
 
-/// A compiled kernel. It imports `host.memory`, which a job's kernels share: each sets up the
-/// bottom of it for itself whenever it runs. It exports one function:
+/// The index of the first phase among the functions.
+const PHASES: u32 = watch::TICK + 1;
+
+/// A compiled kernel. It has two imports and one export:
 ///
-/// `run(slots, x, y, z)` runs a dispatch of that many workgroups. `slots` is the address of a list
-/// of addresses, one for each [slot](crate::Rewritten::slots).
+/// - `host.memory`, which a job's kernels share: each sets up the bottom of it whenever it runs.
+/// - `host.overdue(first)` says whether the workgroup has run for too long. It is asked about once
+///   a millisecond, and `first` is set the first time for each workgroup.
+/// - `run(slots, x, y, z)` runs a dispatch of that many workgroups, and says whether it was halted.
+///   `slots` is the address of a list of addresses, one for each [slot](crate::Rewritten::slots).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Module {
     /// The WebAssembly.
@@ -100,7 +106,8 @@ fn gang(program: &Program) -> (u32, Shapes) {
     (width, shapes)
 }
 
-pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
+/// `slots` has the positions of the slots with the status and with the parameters.
+pub(crate) fn compile(program: &Program, slots: [usize; 2]) -> Result<Module, KernelError> {
     let [x, y, z] = program.workgroup_size;
     let ((width, shapes), invocations) = (gang(program), x * y * z);
     let lanes = invocations.next_multiple_of(width);
@@ -133,6 +140,7 @@ pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
     };
 
     let (mut code, mut hints) = (CodeSection::new(), BranchHints::new());
+    code.function(&watch::tick());
     for barrier in [None].into_iter().chain((0..program.barriers).map(Some)) {
         let phase = control::phase(program, &shapes, &layout, barrier);
         let (locals, (function, own_hints)) = (phase.locals.len(), phase.finish());
@@ -142,16 +150,21 @@ pub(crate) fn compile(program: &Program) -> Result<Module, KernelError> {
         {
             return Err(too_large("more code than WebAssembly allows".into()));
         }
-        hints.function_hints(code.len(), own_hints);
+        hints.function_hints(watch::TICK + code.len(), own_hints);
         code.function(&function);
     }
-    code.function(&run(program, &layout, size_of_val(&data[..])));
+    code.function(&run(program, &layout, size_of_val(&data[..]), slots));
     let free_memory = free_memory.next_multiple_of(64);
     Ok(Module { bytes: assemble(&code, &hints, &data), free_memory })
 }
 
 /// The exported function, which takes each workgroup through its phases.
-fn run(program: &Program, layout: &Layout, data_bytes: usize) -> Function {
+fn run(
+    program: &Program,
+    layout: &Layout,
+    data_bytes: usize,
+    [status, parameters]: [usize; 2],
+) -> Function {
     let (counts, ids, next) = ([1, 2, 3], [4, 5, 6], 7);
     let mut function = Function::new([(4, ValType::I32)]);
     let mut code = function.instructions();
@@ -160,6 +173,7 @@ fn run(program: &Program, layout: &Layout, data_bytes: usize) -> Function {
     for id in ids.into_iter().rev() {
         code.i32_const(0).local_set(id).loop_(BlockType::Empty);
     }
+    watch::begin_workgroup(&mut code);
     if program.workgroup_bytes > 0 {
         code.i32_const(layout.workgroup as i32)
             .i32_const(0)
@@ -171,10 +185,12 @@ fn run(program: &Program, layout: &Layout, data_bytes: usize) -> Function {
     if program.barriers > 0 {
         code.local_get(next).call_indirect(0, 0);
     } else {
-        code.call(0);
+        code.call(PHASES);
     }
     code.local_tee(next).i32_const(DONE).i32_gt_s().br_if(0).end();
-    code.local_get(next).i32_const(HALTED).i32_eq().if_(BlockType::Empty).return_().end();
+    code.local_get(next).i32_const(HALTED).i32_eq().if_(BlockType::Empty);
+    watch::report(&mut code, 0, status, parameters);
+    code.i32_const(1).return_().end();
     for (id, count) in ids.into_iter().zip(counts) {
         code.local_get(id)
             .i32_const(1)
@@ -185,16 +201,19 @@ fn run(program: &Program, layout: &Layout, data_bytes: usize) -> Function {
             .br_if(0)
             .end();
     }
-    code.end();
+    code.i32_const(0).end();
     function
 }
 
-/// Puts the sections together. `code` has the phases in order, and then `run`.
+/// Puts the sections together. `code` has the tick, the phases in order, and then `run`.
 fn assemble(code: &CodeSection, hints: &BranchHints, data: &[u32]) -> Vec<u8> {
-    let phases: Vec<_> = (0..code.len() - 1).collect();
+    let run = watch::TICK + code.len() - 1;
+    let phases: Vec<_> = (PHASES..run).collect();
     let (mut types, mut functions) = (TypeSection::new(), FunctionSection::new());
-    types.ty().function([ValType::I32; emit::PARAMETERS as usize], [ValType::I32]);
-    types.ty().function([ValType::I32; 4], []);
+    for parameters in [emit::PARAMETERS as usize, 4, 2, 1] {
+        types.ty().function(vec![ValType::I32; parameters], [ValType::I32]);
+    }
+    functions.function(2);
     phases.iter().for_each(|_| _ = functions.function(0));
     functions.function(1);
 
@@ -217,10 +236,15 @@ fn assemble(code: &CodeSection, hints: &BranchHints, data: &[u32]) -> Vec<u8> {
     let mut module = wasm_encoder::Module::new();
     module
         .section(&types)
-        .section(ImportSection::new().import("host", "memory", memory))
+        .section(ImportSection::new().import("host", "memory", memory).import(
+            "host",
+            "overdue",
+            EntityType::Function(3),
+        ))
         .section(&functions)
         .section(TableSection::new().table(table))
-        .section(ExportSection::new().export("run", ExportKind::Func, code.len() - 1))
+        .section(&watch::globals())
+        .section(ExportSection::new().export("run", ExportKind::Func, run))
         .section(ElementSection::new().active(
             None,
             &ConstExpr::i32_const(0),

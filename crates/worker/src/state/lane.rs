@@ -16,8 +16,8 @@ use super::duty::Duty;
 
 /// The longest that an engine may take to open its device and compile a kernel.
 const COMPILE_TIME: Duration = Duration::from_secs(120);
-/// How long a lease may go on once the broker has no use for it. Only a fresh engine stops it.
-const GRACE: Duration = Duration::from_secs(10);
+/// How long a lease may go on once the broker has no use for it. Some only a fresh engine stops.
+const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Health {
@@ -33,10 +33,9 @@ pub(super) enum Health {
 #[derive(Debug)]
 pub(super) struct Running {
     pub(super) lease: LeaseId,
-    pub(super) timeout: Duration,
-    /// Whether it runs a WASI program, which its engine can stop and gives its own timeout.
-    pub(super) is_program: bool,
-    pub(super) started: bool,
+    allowance: Duration,
+    /// When its latest attempt began.
+    pub(super) started: Option<Instant>,
     /// Since when the broker has had no use for it.
     pub(super) unwanted: Option<Instant>,
 }
@@ -73,23 +72,14 @@ impl Lane {
         if self.running.is_empty() {
             self.since = now;
         }
-        let is_program = brief.plan.command.is_some();
-        let timeout = brief.timeout.saturating_add(if is_program { GRACE } else { Duration::ZERO });
-        self.running.push_back(Running {
-            lease,
-            timeout,
-            is_program,
-            started: false,
-            unwanted: None,
-        });
+        let allowance = brief.allowance();
+        self.running.push_back(Running { lease, allowance, started: None, unwanted: None });
     }
 
     pub(super) fn started(&mut self, lease: LeaseId, now: Instant) {
-        for (position, running) in self.running.iter_mut().enumerate() {
-            running.started |= running.lease == lease;
-            if running.lease == lease && position == 0 {
-                self.since = now;
-            }
+        let position = self.running.iter().position(|running| running.lease == lease);
+        if position.is_some_and(|at| self.running[at].started.replace(now).is_none() && at == 0) {
+            self.since = now;
         }
     }
 
@@ -105,11 +95,9 @@ impl Lane {
     /// When the first running lease has had all the time that it may have.
     pub(super) fn deadline(&self) -> Option<Instant> {
         let first = self.running.front()?;
-        if !first.started {
-            return Some(self.since + COMPILE_TIME);
-        }
+        let Some(started) = first.started else { return Some(self.since + COMPILE_TIME) };
         let grace = first.unwanted.map(|unwanted| unwanted.max(self.since) + GRACE);
-        self.since.checked_add(first.timeout).into_iter().chain(grace).min()
+        self.since.max(started).checked_add(first.allowance).into_iter().chain(grace).min()
     }
 
     pub(super) fn next_timeout(&self, intensity: u8) -> Option<Instant> {

@@ -7,16 +7,12 @@ use pitchin_core::{
     blob::Slice,
     id::{DeviceIndex, LeaseId, PlanId},
     limits::{DEVICE_LEASES, LEASE_RUNS, LEASE_TASKS},
-    task::{Failure, TaskResult, Verdict},
     wire::{Abandonment, Brief, Delivery, FromWorker, Lease},
 };
 use pitchin_net::Instant;
 
 use super::{Event, Worker, fetch::Want, lane::Health};
-use crate::{
-    answer,
-    engine::{Command, Owner},
-};
+use crate::engine::{Command, Owner};
 
 /// An input that is smaller comes sooner than the broker could say which it is.
 const CACHED_BYTES: u64 = 64 << 10;
@@ -160,22 +156,7 @@ impl Worker {
 
     pub(super) fn abandon(&mut self, lease: LeaseId, why: Abandonment) {
         self.close(lease);
-        let timed_out = (why == Abandonment::TimedOut).then(|| self.timed_out(lease)).flatten();
-        let messages = timed_out.unwrap_or_else(|| vec![vec![Delivery::Abandoned(why)]]);
-        messages.into_iter().for_each(|steps| self.deliver(lease, steps));
-    }
-
-    /// The answer to a lease that has run out of time, if it is one item of an each job: then that
-    /// item has failed, which is a result.
-    fn timed_out(&self, lease: LeaseId) -> Option<Vec<Vec<Delivery>>> {
-        let Held { lease, delivered, .. } = self.leases.get(&lease)?;
-        let Brief { plan, timeout, .. } = &**self.briefs.get(&lease.plan)?;
-        (plan.is_each() && lease.items.end - lease.items.start == 1 && delivered.is_empty()).then(
-            || {
-                let failure = Failure::new(lease.items.start, Verdict::TimedOut(*timeout), &[]);
-                answer::messages(lease, vec![TaskResult::failed(plan, &failure)])
-            },
-        )
+        self.deliver(lease, vec![Delivery::Abandoned(why)]);
     }
 
     pub(super) fn settle(&mut self, lease: LeaseId) {

@@ -194,7 +194,7 @@ impl Worker {
                 continue;
             }
             let first = &lane.running[0];
-            if !first.started {
+            if first.started.is_none() {
                 let reason = "a kernel took too long to compile";
                 self.reset(device, Abandonment::Failed(reason.into()), reason.into());
             } else if first.unwanted.is_some() {
@@ -260,8 +260,7 @@ impl Worker {
             for running in &mut lane.running {
                 if !self.leases.contains_key(&running.lease) && running.unwanted.is_none() {
                     running.unwanted = Some(now);
-                    let close = Action::Command(device, Command::Close(running.lease));
-                    self.actions.extend(running.is_program.then_some(close));
+                    self.actions.push_back(Action::Command(device, Command::Close(running.lease)));
                 }
             }
             // Results that wait for the broker take memory too.

@@ -48,8 +48,9 @@ async fn lend(
     let signals = controls::signals().map_err(Failure::job)?;
     let settings = config::complete(&flags).map_err(Failure::Input)?;
     let manners = config::manners(&settings);
-    let args::Work { link, name, data, log, log_level, device, cores, memory, cache, .. } =
-        settings;
+    let args::Work {
+        link, name, data, log, log_level, device, cores, watchdog, memory, cache, ..
+    } = settings;
     let link = link.ok_or_else(|| {
         let file = config::path(&flags).unwrap_or("a config file".into());
         let file = file.display();
@@ -65,7 +66,7 @@ async fn lend(
         .map_err(|error| Failure::job(format!("{}: {error}", folder.display())))?;
     let shelf = Shelf::new(folder.join("cache"));
     let cache = Cache::open(shelf, cache.unwrap_or(CACHE_BYTES), &link).await;
-    let choice = Hardware { device: device.unwrap_or_default(), cores };
+    let choice = Hardware { device: device.unwrap_or_default(), cores, watchdog };
     let memory = memory.unwrap_or_else(|| hardware::memory_bytes() / 4);
     let passed_over = |what: &str, reason: &str| tracing::warn!(device = what, reason, "not used");
     let devices = tokio::select! {

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod leases;
+mod overruns;
 mod pool;
 mod quotas;
 mod results;

@@ -7,15 +7,17 @@ fn failed(reason: &str) -> Event {
 }
 
 #[test]
-fn a_timeout_counts_from_when_a_lease_has_the_device_and_costs_the_engine() {
-    let mut rig = Rig::fed(100, 3);
+fn a_timeout_counts_from_a_leases_latest_attempt_and_costs_the_engine() {
+    let (mut rig, allowance) = (Rig::fed(100, 3), brief(PLAN, 4, 0).allowance());
     rig.wait(100 * SECOND);
     [1, 2].into_iter().for_each(|id| rig.report(Report::Started(LeaseId(id))));
     rig.wait(TIMEOUT - SECOND);
     rig.finish(1, result());
     rig.give(4);
     (rig.sent, rig.orders, rig.told) = Default::default();
-    rig.wait(TIMEOUT - SECOND);
+    rig.wait(allowance - SECOND);
+    rig.report(Report::Started(LeaseId(2)));
+    rig.wait(allowance - SECOND);
     rig.has_sent(&[]);
 
     rig.wait(SECOND);
@@ -52,7 +54,7 @@ fn a_recalled_task_has_a_few_seconds_to_end_and_blames_nobody() {
     rig.wait(100 * SECOND);
     rig.receive(ToWorker::Forget(PLAN));
     rig.orders.clear();
-    rig.wait(9 * SECOND);
+    rig.wait(2 * SECOND);
     rig.has_ordered(&[]);
     rig.wait(SECOND);
     rig.has_ordered(&[Action::Restart(0)]);

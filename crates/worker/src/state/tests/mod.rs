@@ -80,6 +80,7 @@ fn profile() -> Profile {
         backend: "vulkan".into(),
         features: Default::default(),
         limits: Limits { storage_bytes: 32 * MIB, ..Limits::default() },
+        endurance: pitchin_core::profile::Endurance::Watchdog,
         memory_bytes: 64 * MIB,
         cores: 1,
         ops_per_second: 1e9,

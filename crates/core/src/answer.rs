@@ -1,6 +1,6 @@
 //! Turns the results of a lease into messages for the broker.
 
-use pitchin_core::{
+use crate::{
     blob::{self, Blob},
     limits::BLOB_BYTES,
     reflection::Fault,
@@ -9,7 +9,7 @@ use pitchin_core::{
 };
 
 /// The answer to `lease`, of whose first tasks these are the `results`.
-pub(crate) fn messages(lease: &Lease, results: Vec<TaskResult>) -> Vec<Vec<Delivery>> {
+pub fn messages(lease: &Lease, results: Vec<TaskResult>) -> Vec<Vec<Delivery>> {
     /// Room for a full blob, and for the steps around it.
     const MOST_BYTES: usize = BLOB_BYTES as usize + (64 << 10);
     let (mut messages, mut message, mut bytes) = (Vec::new(), Vec::new(), 0);

@@ -1,0 +1,76 @@
+//! Lets the host end a workgroup that runs for too long, and finds the loop that is to blame.
+//!
+//! Loops count down one number, and call [`tick`] when it runs out, about once a millisecond. That
+//! asks the host. Once the workgroup is overdue it goes on for a moment, with a tick in every round:
+//! the outermost loop that still comes round is the one that does not end.
+
+use wasm_encoder::{
+    BlockType, ConstExpr, Function, GlobalSection, GlobalType, InstructionSink, ValType,
+};
+
+use super::emit::at;
+use crate::abi::{Parameter, Status};
+
+/// The fuel between two ticks, and that for which an overdue workgroup goes on.
+const INTERVAL: i32 = 1 << 17;
+const GRACE: i32 = 1 << 24;
+
+/// The function that the host supplies, and the one that loops call.
+const OVERDUE: u32 = 0;
+pub(super) const TICK: u32 = 1;
+
+/// The global with the fuel that is left until the next tick.
+pub(super) const FUEL: u32 = 0;
+/// The global with the state of the workgroup: one of these two, or else the grace that is left.
+const STATE: u32 = 1;
+const UNSEEN: i32 = -1;
+const SEEN: i32 = 0;
+/// The global with the greatest [`suspicion`] since it became overdue.
+const CULPRIT: u32 = 2;
+
+pub(super) fn globals() -> GlobalSection {
+    let mut globals = GlobalSection::new();
+    let ty = GlobalType { val_type: ValType::I32, mutable: true, shared: false };
+    for value in [INTERVAL, UNSEEN, 0] {
+        globals.global(ty, &ConstExpr::i32_const(value));
+    }
+    globals
+}
+
+/// A loop's line, under a number that is greater the less deeply the loop is nested.
+pub(super) fn suspicion(depth: usize, line: u32) -> i32 {
+    ((u16::MAX >> 2) as i32 - depth as i32) << Status::PASS_SHIFT | line as i32
+}
+
+/// `tick(toll, suspicion)` returns the fuel until the next tick, or less than none to halt.
+pub(super) fn tick() -> Function {
+    let (toll, suspicion) = (0, 1);
+    let mut function = Function::new([]);
+    let mut code = function.instructions();
+    code.global_get(STATE).i32_const(SEEN).i32_le_s().if_(BlockType::Empty);
+    code.global_get(STATE).i32_const(UNSEEN).i32_eq().call(OVERDUE).i32_eqz().if_(BlockType::Empty);
+    code.i32_const(SEEN).global_set(STATE).i32_const(INTERVAL).return_().end();
+    code.i32_const(GRACE).global_set(STATE).end();
+
+    code.local_get(suspicion).global_get(CULPRIT).i32_gt_s().if_(BlockType::Empty);
+    code.local_get(suspicion).global_set(CULPRIT).end();
+    code.global_get(STATE).local_get(toll).i32_sub().global_set(STATE);
+    code.i32_const(0).global_get(STATE).i32_const(0).i32_le_s().i32_sub().end();
+    function
+}
+
+/// Forgets the last workgroup.
+pub(super) fn begin_workgroup(code: &mut InstructionSink<'_>) {
+    code.i32_const(UNSEEN).global_set(STATE).i32_const(0).global_set(CULPRIT);
+}
+
+/// After a halt, puts the culprit in the status, if there is one. The local `slots` has the address
+/// of the slots' addresses, and the other two are positions there.
+pub(super) fn report(code: &mut InstructionSink<'_>, slots: u32, status: usize, parameters: usize) {
+    let [status, parameters] = [status, parameters].map(|slot| at(4 * slot as u32));
+    code.global_get(CULPRIT).if_(BlockType::Empty).local_get(slots).i32_load(status);
+    code.local_get(slots).i32_load(parameters);
+    code.i32_load(at(16 * Parameter::Origin.position() + 4 * Parameter::TAG));
+    code.global_get(CULPRIT).i32_const(Status::LINE_MASK as i32).i32_and().i32_or();
+    code.i32_const(Status::CERTAIN as i32).i32_or().i32_store(at(4 * Status::OVERRUN_WORD)).end();
+}
