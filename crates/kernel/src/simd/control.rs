@@ -39,8 +39,8 @@ struct Phase<'p> {
     next: Local,
     /// What is left until the next [tick](watch::tick).
     fuel: Local,
-    /// The loops that the code is inside.
-    loops: usize,
+    /// The loops that the code is inside, each with its body.
+    loops: Vec<&'p Region>,
 }
 
 /// Writes the phase that begins after `barrier`, or at the start.
@@ -71,7 +71,7 @@ pub(super) fn phase<'p>(
                 .i32x4_lt_s();
         }
     });
-    let mut phase = Phase { emit, open: vec![Open::Plain], next, fuel, loops: 0 };
+    let mut phase = Phase { emit, open: vec![Open::Plain], next, fuel, loops: Vec::new() };
     phase.region(&program.body, barrier, |_, _| ());
 
     let mut emit = phase.emit;
@@ -202,7 +202,7 @@ impl<'p> Phase<'p> {
                 false
             }
             Statement::Round { toll, line } => {
-                self.round(toll.cast_signed(), watch::suspicion(self.loops, line));
+                self.round(toll.cast_signed(), watch::suspicion(self.loops.len(), line));
                 true
             }
             Statement::If { condition, ref arms, ref results } => {
@@ -213,9 +213,9 @@ impl<'p> Phase<'p> {
             }
             Statement::Loop { ref carried, ref initial, ref body } => {
                 self.emit.full &= !leaks;
-                self.loops += 1;
+                self.loops.push(body);
                 self.repeat(carried, initial, body, resume);
-                self.loops -= 1;
+                self.loops.pop();
                 false
             }
             Statement::Exit { label, ref values } => {
@@ -232,18 +232,15 @@ impl<'p> Phase<'p> {
     }
 
     fn round(&mut self, toll: i32, suspicion: i32) {
-        let (fuel, emit) = (self.fuel, &mut self.emit);
-        emit.code()
-            .local_get(fuel)
-            .i32_const(toll)
-            .i32_sub()
-            .local_tee(fuel)
-            .i32_const(0)
-            .i32_lt_s();
-        let mut code = emit.expect(false);
-        code.if_(BlockType::Empty).i32_const(toll).i32_const(suspicion).call(watch::TICK);
-        code.local_tee(fuel).i32_const(0).i32_lt_s().if_(BlockType::Empty);
-        code.i32_const(HALTED).return_().end().end();
+        let parked = self.open.iter().rev().find_map(|open| match *open {
+            Open::Block { parked, results, .. } => Some((parked, results)),
+            _ => None,
+        });
+        let (parked, results) = parked.unwrap_or_default();
+        let body = self.loops[self.loops.len() - 1];
+        let mut busy = self.emit.locals_in(body, if parked.is_some() { results } else { &[] });
+        busy.extend(parked);
+        self.emit.count_round(self.fuel, toll, suspicion, busy);
     }
 
     /// Gives `values` to `receivers`, all at once. If `masked`, lanes that are off keep theirs.

@@ -1,6 +1,6 @@
 //! Writes one phase: keeps track of where each value is, and computes values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use wasm_encoder::{BranchHint, Function, Ieee32, InstructionSink, MemArg, ValType};
 
@@ -10,7 +10,7 @@ use super::{
     ops,
     shape::{Shape, Shapes},
 };
-use crate::lower::ir::{Binary, Id, Kind, Op, Program, Value};
+use crate::lower::ir::{Binary, Id, Kind, Op, Program, Region, Space, Statement, Value};
 
 /// A phase's parameters: the address of the slots' addresses, then the dispatch's workgroups on
 /// each axis, then this workgroup's id.
@@ -186,6 +186,32 @@ impl<'p> Emitter<'p> {
             self.homes.insert(value, local);
         }
         self.homes[&value]
+    }
+
+    /// The locals that `region` works on, of those that hold something now, and those of `more`.
+    pub(super) fn locals_in(&mut self, region: &Region, more: &[Value]) -> BTreeSet<Local> {
+        let (mut values, mut slots) = (more.to_vec(), Vec::new());
+        values.extend(region.yields.iter().flatten());
+        region.any(&mut |statement| {
+            statement.for_each_input(&self.program.values, &mut |value| values.push(value));
+            if let Statement::Load(access)
+            | Statement::Store(access)
+            | Statement::Atomic { access, .. } = statement
+                && let Space::Slot(position) = access.space
+            {
+                slots.push(position);
+            }
+            false
+        });
+        let mut locals: BTreeSet<_> =
+            slots.into_iter().map(|position| self.slot(position)).collect();
+        for value in values {
+            locals.extend(self.homes.get(&value));
+            locals
+                .extend(self.guesses.get(&value).into_iter().flat_map(|it| it.locals()).flatten());
+        }
+        locals.insert(self.mask);
+        locals
     }
 
     /// Frees the locals of a value that is not used again.

@@ -4,16 +4,24 @@
 //! asks the host. Once the workgroup is overdue it goes on for a moment, with a tick in every round:
 //! the outermost loop that still comes round is the one that does not end.
 
+use std::collections::BTreeSet;
+
 use wasm_encoder::{
     BlockType, ConstExpr, Function, GlobalSection, GlobalType, InstructionSink, ValType,
 };
 
-use super::emit::at;
+use super::{
+    HALTED,
+    emit::{Emitter, Local, PARAMETERS, at},
+};
 use crate::abi::{Parameter, Status};
 
 /// The fuel between two ticks, and that for which an overdue workgroup goes on.
 const INTERVAL: i32 = 1 << 17;
 const GRACE: i32 = 1 << 24;
+
+/// The most locals that wait in memory during a tick. A loop with more has them there anyway.
+const SHELVED: usize = 96;
 
 /// The function that the host supplies, and the one that loops call.
 const OVERDUE: u32 = 0;
@@ -57,6 +65,59 @@ pub(super) fn tick() -> Function {
     code.global_get(STATE).local_get(toll).i32_sub().global_set(STATE);
     code.i32_const(0).global_get(STATE).i32_const(0).i32_le_s().i32_sub().end();
     function
+}
+
+impl Emitter<'_> {
+    /// Takes a round's `toll` from the local `fuel`, and ticks if that has run out.
+    ///
+    /// Cranelift keeps a value that outlives a call in memory, however seldom the call is made. So
+    /// the locals that the loop is `busy` with wait in the margin meanwhile, and come back as new.
+    pub(super) fn count_round(
+        &mut self,
+        fuel: Local,
+        toll: i32,
+        suspicion: i32,
+        busy: BTreeSet<Local>,
+    ) {
+        let mut shelved = Vec::new();
+        for local in busy {
+            let ty = self.locals[(local - PARAMETERS) as usize];
+            let parts = if ty == ValType::V128 { self.vectors() } else { 0..1 };
+            shelved.extend(parts.map(|part| (local + part, ty)));
+        }
+        shelved.truncate(if shelved.len() <= SHELVED { SHELVED } else { 0 });
+        let places = || shelved.iter().zip((0..).step_by(16).map(at));
+
+        self.code()
+            .local_get(fuel)
+            .i32_const(toll)
+            .i32_sub()
+            .local_tee(fuel)
+            .i32_const(0)
+            .i32_lt_s();
+        let mut code = self.expect(false);
+        code.if_(BlockType::Empty);
+        for (&(local, ty), place) in places() {
+            code.i32_const(0).local_get(local);
+            match ty {
+                ValType::V128 => code.v128_store(place),
+                ValType::F32 => code.f32_store(place),
+                _ => code.i32_store(place),
+            };
+        }
+        code.i32_const(toll).i32_const(suspicion).call(TICK).local_set(fuel);
+        for (&(local, ty), place) in places() {
+            code.i32_const(0);
+            match ty {
+                ValType::V128 => code.v128_load(place),
+                ValType::F32 => code.f32_load(place),
+                _ => code.i32_load(place),
+            }
+            .local_set(local);
+        }
+        code.local_get(fuel).i32_const(0).i32_lt_s();
+        code.if_(BlockType::Empty).i32_const(HALTED).return_().end().end();
+    }
 }
 
 /// Forgets the last workgroup.

@@ -32,14 +32,6 @@ impl Rig {
     fn join_with(&mut self, peer: PeerId, endurance: Endurance) {
         self.register(peer, peer, Profile { endurance, ..profile() }, &[]);
     }
-
-    #[track_caller]
-    fn failure(&mut self) -> String {
-        let Phase::Ended(Ending::Failed(reason)) = self.status().phase else {
-            panic!("it goes on")
-        };
-        reason
-    }
 }
 
 #[test]
