@@ -128,3 +128,21 @@ fn is_right(result: &TaskResult, invocations: u64, rounds: u32) -> bool {
                 && (f32::from_le_bytes(level) - expected(id, rounds).1).abs() < 0.01
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use pitchin_kernel::{Dialect, Target, Variant};
+
+    use super::*;
+
+    /// Were it unrolled, a driver that cuts long loops short would pass.
+    #[test]
+    fn the_long_loop_reaches_a_driver_as_it_is() {
+        let program =
+            Program { source: include_str!("self_test.wgsl").into(), ..Program::default() };
+        let kernel = Kernel::admit(&program).unwrap();
+        let plan = plan(program, &kernel).unwrap();
+        let rewritten = kernel.rewrite(&Variant::of(&plan, &plan.passes[0]), Target::Wgsl).unwrap();
+        assert_eq!(rewritten.wgsl(Dialect::Naga).unwrap().matches("1664525").count(), 1);
+    }
+}

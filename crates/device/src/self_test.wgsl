@@ -15,9 +15,15 @@ var<workgroup> states: array<u32, 64>;
 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
     var state = id.x;
     var level = 0.0;
-    for (var round = 0u; round < rounds; round++) {
+    // A loop of this form is not unrolled, so the driver sees every round of it.
+    var round = 0u;
+    loop {
         state = (state * 1664525u + 1013904223u) ^ (state >> 15u);
         level = level * 0.5 + f32(state >> 24u);
+        continuing {
+            round++;
+            break if round == rounds;
+        }
     }
     states[lane] = state;
     workgroupBarrier();

@@ -61,6 +61,15 @@ pub(crate) fn any(statement: &Statement, mut test: impl FnMut(&Statement) -> boo
     test(statement) || blocks(statement).into_iter().any(|block| any_statement(block, &mut test))
 }
 
+/// Whether `statement` is or holds a `continue` of the loop around it.
+pub(crate) fn continues(statement: &Statement) -> bool {
+    match statement {
+        Statement::Continue => true,
+        Statement::Loop { .. } => false,
+        _ => blocks(statement).into_iter().any(|block| block.iter().any(continues)),
+    }
+}
+
 pub(super) fn operands_mut(expression: &mut Expression) -> Vec<&mut Value> {
     use Expression as E;
     match expression {

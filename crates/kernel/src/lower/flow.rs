@@ -39,15 +39,6 @@ impl Frame<'_> {
     }
 }
 
-/// Whether `statement` is or holds a `continue` of the loop around it.
-fn continues(statement: &Naga) -> bool {
-    match statement {
-        Naga::Continue => true,
-        Naga::Loop { .. } => false,
-        _ => ir::blocks(statement).into_iter().any(|block| block.iter().any(continues)),
-    }
-}
-
 impl Lowering<'_> {
     /// Lowers a call in place, and gives its result. There is none if it never returns.
     pub(super) fn inline(
@@ -249,7 +240,7 @@ impl Lowering<'_> {
             .into_iter()
             .for_each(|block| self.find_assigned(frame, block, &mut assigned));
         // What `continuing` uses is evaluated before any `continue`, and must stay visible.
-        let skips = body.iter().position(continues);
+        let skips = body.iter().position(ir::continues);
         let (plain, rest) = body.split_at(skips.unwrap_or(body.len()));
         let outer = (frame.breaks, frame.continues);
         let reached = self.block(|this, done| {

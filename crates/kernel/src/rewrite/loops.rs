@@ -22,12 +22,15 @@ use super::{
 use crate::{
     Kernel,
     abi::{Parameter, Status},
-    admit::barriers_are_uniform,
+    admit::{barriers_are_uniform, ir},
     counted::Counted,
 };
 
 /// The loops that are tried one by one, each at the cost of a rewrite.
 const TRIALS: usize = 32;
+/// An innermost loop with a toll up to this is unrolled, so that its fuel is checked less often.
+const TIGHT: u32 = 12;
+const UNROLLED: u32 = 4;
 /// The most parameters that WGSL allows a function.
 const PARAMETERS: usize = 255;
 
@@ -83,8 +86,12 @@ impl Copier<'_, '_> {
     ) {
         let position = self.rewriter.loops;
         self.rewriter.loops += 1;
-        let copy = |this: &mut Self, first: Block| {
+        let copy = |this: &mut Self, first: Block, rounds: u32| {
             let outer = this.new.swap_block(first);
+            for _ in 1..rounds {
+                this.statements(body);
+                this.statements(continuing);
+            }
             this.statements(body);
             let body = this.new.swap_block(Block::new());
             this.statements(continuing);
@@ -93,31 +100,40 @@ impl Copier<'_, '_> {
             this.new.push(Statement::Loop { body, continuing, break_if });
         };
         let Some(toll) = self.rewriter.costs.loops[position].toll else {
-            return copy(self, Block::new());
+            return copy(self, Block::new(), 1);
         };
         let line = Status::line_bits(self.rewriter.kernel.lines.line(span));
         if let Some(signals) = self.rewriter.signals {
             let arguments = [toll, line].map(|value| self.new.u32(value)).into();
             let call = Statement::Call { function: signals.round, arguments, result: None };
-            return copy(self, Block::from_vec(vec![call]));
+            return copy(self, Block::from_vec(vec![call]), 1);
         }
 
         let kind = (self.rewriter.tanks)(position);
         let (tank, full) = self.tank(kind);
-        let (before, toll) = (self.new.load(tank), self.new.u32(toll));
+        let is_plain = |statement: &Statement| {
+            !ir::continues(statement)
+                && !ir::any(statement, |it| matches!(it, Statement::Loop { .. }))
+        };
+        let is_tight = toll <= TIGHT && kind == Tank::Own && break_if.is_none();
+        let rounds =
+            if is_tight && body.iter().chain(continuing).all(is_plain) { UNROLLED } else { 1 };
+        let before = self.new.load(tank);
         let counted = Counted::of(self.old, body, continuing).filter(Counted::is_steady);
         let outer_depth = std::mem::take(&mut self.effects.apart);
         let is_apart = matches!(kind, Tank::Apart(_));
         if let Some(counted) = counted.filter(|_| !is_apart) {
+            let toll = self.new.u32(toll);
             let start = self.shorten(&counted, before, toll);
-            copy(self, Block::new());
+            copy(self, Block::new(), rounds);
             let counter = self.new.leaf(Expression::LocalVariable(counted.counter));
             let end = self.new.load(counter);
             let rounds = distance(&mut self.new, start, end);
             let burnt = self.new.binary(rounds, Op::Multiply, toll);
             burn(&mut self.new, tank, burnt);
         } else {
-            let own = self.new.global(self.rewriter.globals.tank);
+            let (own, toll) =
+                (self.new.global(self.rewriter.globals.tank), self.new.u32(toll * rounds));
             let check = self.new.nested(|new| {
                 // The loops around this one must run dry too, but in a check of their own.
                 if is_apart {
@@ -131,7 +147,7 @@ impl Copier<'_, '_> {
                 let is_empty = new.binary(left, Op::Equal, zero);
                 new.when(is_empty, |new| new.push(Statement::Break));
             });
-            copy(self, check);
+            copy(self, check, rounds);
         }
         self.effects.apart = outer_depth.max(self.effects.apart + u32::from(is_apart));
         self.blame(tank, before, full, line);
