@@ -61,14 +61,23 @@ fn a_worker_freezes_and_is_of_use_again_when_it_thaws() {
     Pool { workers: vec![first], tabs: Vec::new(), broker }.runs_a_job();
 }
 
-#[test]
-fn a_device_process_is_killed_and_its_worker_goes_on() {
+fn a_device_process_costs_only_a_retry(how: Signal, reason: &str) {
     let Midway { job, run, mut first, relay, broker: _broker } = midway(Worker::start);
-    first.process.children().into_iter().for_each(|child| signal(child, Signal::Kill));
-    assert!(first.await_event("device-failed").contains("SIGKILL"));
+    first.process.children().into_iter().for_each(|child| signal(child, how));
+    assert!(first.await_event("device-failed").contains(reason));
     relay.release();
     assert_eq!(job.finish(run).succeeds().workers(), ["first"]);
     job.assert_collatz();
+}
+
+#[test]
+fn a_device_process_is_killed_and_its_worker_goes_on() {
+    a_device_process_costs_only_a_retry(Signal::Kill, "SIGKILL");
+}
+
+#[test]
+fn a_device_process_freezes_and_its_worker_goes_on() {
+    a_device_process_costs_only_a_retry(Signal::Stop, "frozen");
 }
 
 fn the_broker_is_killed_while<V>(volunteer: fn(&str, &str, Device) -> V) {

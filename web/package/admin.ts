@@ -48,10 +48,10 @@ export interface Member {
   /** Its worker's name, which is a stranger's text. */
   name: string;
   profile: Profile;
-  activity: "working" | "stalled" | "resting" | "idle";
+  activity: "working" | "stalled" | "resting" | "benched" | "idle";
   /** What it is working on. */
   job: { id: string; name: string } | undefined;
-  /** Why it is resting. */
+  /** Why it is resting or benched. */
   reason: string | undefined;
   /** The items that it has computed on this connection, and how long that has lasted. */
   items: number;

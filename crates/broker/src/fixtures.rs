@@ -109,6 +109,7 @@ pub(crate) fn profile() -> Profile {
         vendor: "acme".into(),
         backend: "vulkan".into(),
         features: Default::default(),
+        operations: None,
         limits: Limits {
             storage_buffers: 8,
             uniform_buffers: 12,

@@ -42,8 +42,10 @@ pub enum Activity {
     Working(JobId, String),
     /// It has leases, and has stopped answering.
     Stalled,
-    /// Its volunteer takes no work now, for this reason.
+    /// It takes no work now, for this reason.
     Resting(String),
+    /// It keeps failing, and gets no work for now. The words say why, and for how long.
+    Benched(String),
     /// It has been given nothing.
     Idle,
 }

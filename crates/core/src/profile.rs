@@ -4,7 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::Size;
+use crate::{
+    blob::Digest,
+    operation::Operation,
+    text::{self, Size},
+};
 
 /// A kind of processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +79,8 @@ pub struct Profile {
     pub backend: String,
     /// The optional features that it has.
     pub features: Features,
+    /// The only kernels that it runs, unless it runs any.
+    pub operations: Option<Vec<Operation>>,
     /// The most that it accepts.
     pub limits: Limits,
     /// How long a loop may keep it.
@@ -131,6 +137,8 @@ pub enum Mismatch {
     Feature(&'static str),
     #[error("a WASI program runs only on a CPU")]
     Wasi,
+    #[error("the device runs only the reference kernels of its named operations: {0}")]
+    Operations(String),
     #[error("the job needs {needed} {what}, and the device allows {offered}")]
     Count { what: &'static str, needed: u64, offered: u64 },
     #[error("the job needs {} {what}, and the device allows {}", Size(*needed), Size(*offered))]
@@ -138,6 +146,19 @@ pub enum Mismatch {
 }
 
 impl Profile {
+    /// Whether the device runs all the kernels that have these [digests](crate::Program::digest).
+    pub fn runs(&self, kernels: &[Digest]) -> Result<(), Mismatch> {
+        match &self.operations {
+            Some(own)
+                if !kernels.iter().all(|kernel| own.iter().any(|it| it.digest == *kernel)) =>
+            {
+                let names = text::names(own.iter().map(|it| &it.name));
+                Err(Mismatch::Operations(text::one_line(&names)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the device meets `needs`.
     pub fn meets(&self, needs: &Needs) -> Result<(), Mismatch> {
         let feature = |name, needed: bool, offered: bool| {

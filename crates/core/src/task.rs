@@ -70,6 +70,8 @@ pub enum Verdict {
         /// The time that it had.
         timeout: Duration,
     },
+    /// It made sound devices fail several times, last for this reason.
+    Poison(String),
 }
 
 impl Failure {
@@ -104,6 +106,7 @@ impl fmt::Display for Verdict {
         match self {
             Self::Exit(status) => write!(f, "exited with status {status}"),
             Self::Trap(reason) => write!(f, "trapped: {reason}"),
+            Self::Poison(reason) => write!(f, "made devices fail again and again: {reason}"),
             Self::TimedOut(timeout) => write!(f, "ran for more than the --timeout of {timeout:?}"),
             Self::Endless { place, timeout } => {
                 write!(f, "did not get out of the loop {place} within the --timeout of {timeout:?}")

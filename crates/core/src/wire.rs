@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Changes whenever a message does. Peers of different versions refuse each other.
-pub const VERSION: u16 = 2;
+pub const VERSION: u16 = 3;
 
 /// How often a broker sends something to a peer that it has nothing to tell.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -241,8 +241,10 @@ pub enum FromWorker {
     Rest(Option<String>),
     /// Results.
     Deliver(LeaseId, Vec<Delivery>),
-    /// A device is gone for good, and its leases with it.
+    /// A device cannot be opened, and hands back its leases.
     Withdraw(DeviceIndex),
+    /// A device that was withdrawn has passed its self-test again.
+    Restore(DeviceIndex),
 }
 
 /// What a broker tells a worker.

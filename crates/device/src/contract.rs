@@ -1,16 +1,20 @@
 //! What every executor promises. The types make a caller say, for each failure, whether the device
 //! may still be using memory.
 
-use std::{ops::Range, time::Duration};
+use std::{any::Any, ops::Range, time::Duration};
 
 use bytes::Bytes;
 use futures::future::LocalBoxFuture;
-use pitchin_core::Profile;
+use pitchin_core::{Profile, operation::Operation};
 use pitchin_kernel::{Rewritten, Target};
 
-use crate::cpu::{Cpu, Stop};
+use crate::{
+    Sample,
+    cpu::{Cpu, Stop},
+};
 
-/// A processor that runs rewritten kernels. Dropping a buffer or a program frees it.
+/// A processor that runs rewritten kernels. Dropping a buffer or a program frees it, and dropping
+/// the device ends its use of them. One that panics is opened afresh.
 pub trait Device: 'static {
     /// A compiled kernel.
     type Program;
@@ -20,18 +24,25 @@ pub trait Device: 'static {
     /// What its kernels are rewritten for.
     const TARGET: Target;
 
-    /// What the device can do. The runner lowers its memory to the budget, and fills in its speed.
+    /// What the device can do. The runner lowers its memory to the budget, and fills in its speed
+    /// and its operations.
     fn profile(&self) -> Profile;
+
+    /// The only kernels that it runs, unless it runs any. Their samples are its self-test.
+    fn operations(&self) -> Option<Vec<Sample>> {
+        None
+    }
 
     /// The [slices](Submission::slices) that it runs at once, each on a copy of the shared buffers. A GPU is one core.
     fn cores(&self) -> usize {
         1
     }
 
-    /// Compiles a kernel.
+    /// Compiles a kernel. A device that has [operations](Self::operations) is told which it is.
     fn compile(
         &mut self,
         kernel: &Rewritten,
+        operation: Option<&Operation>,
     ) -> impl Future<Output = Result<Self::Program, DeviceError>>;
 
     /// Allocates a buffer of zeroes, which can be bound both as storage and as a uniform.
@@ -146,4 +157,13 @@ pub enum DeviceError {
     /// It is gone, and must be opened afresh.
     #[error("the device was lost: {0}")]
     Lost(String),
+}
+
+impl DeviceError {
+    /// What a panic with this payload comes to.
+    pub fn panicked(payload: &(dyn Any + Send)) -> Self {
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        let message = formatted.or(payload.downcast_ref().copied()).unwrap_or("no reason given");
+        Self::Lost(format!("its executor panicked: {message}"))
+    }
 }

@@ -8,6 +8,7 @@ pub mod cpu;
 pub mod gpu;
 mod memory;
 mod run;
+mod sample;
 mod self_test;
 
 pub use crate::{
@@ -15,5 +16,6 @@ pub use crate::{
         Completion, Device, DeviceError, Dispatch, Fence, NotSubmitted, Region, Submission,
     },
     run::{Batch, Finished, Job, ProgramJob, Progress, RunError, Runner, Running, Runs},
+    sample::Sample,
     self_test::SelfTestError,
 };

@@ -6,7 +6,7 @@ use std::{cell::Cell, rc::Rc};
 
 use pitchin_core::text::Size;
 
-use crate::{Device, DeviceError, Region};
+use crate::{Device, DeviceError, Region, run::guarded};
 
 /// The bytes that are not yet charged.
 #[derive(Debug)]
@@ -68,7 +68,7 @@ impl Charge {
     ) -> Result<Vec<Allocation<D>>, DeviceError> {
         let mut allocations = Vec::new();
         for &bytes in sizes {
-            let buffer = device.allocate(bytes).await?;
+            let buffer = guarded(async { device.allocate(bytes).await }).await?;
             self.bytes -= bytes;
             allocations
                 .push(Allocation { buffer, charge: Self { budget: self.budget.clone(), bytes } });

@@ -43,6 +43,9 @@ pub enum SelfTestError {
 impl<D: Device> Runner<D> {
     /// Tests the device, and records its speed in its profile.
     pub async fn self_test(&mut self) -> Result<(), SelfTestError> {
+        if let Some(outcome) = self.test_operations().await {
+            return outcome;
+        }
         let source = include_str!("self_test.wgsl").into();
         let program = Program { name: "self-test".into(), source, ..Program::default() };
         let kernel = Kernel::admit(&program).map_err(RunError::from)?;

@@ -35,7 +35,7 @@ pub enum Content {
     Buffer(BindingIndex),
     /// The dispatch's [parameters](Dispatch::parameters).
     Parameters,
-    /// The task's [`Status`], which starts as zeroes.
+    /// The task's [`Status`], which starts as zeroes but for its [marks](Status::preset).
     Status,
 }
 
@@ -223,6 +223,11 @@ impl Status {
             marks: self.marks.wrapping_add(other.marks),
             overrun: self.overrun.max(other.overrun),
         }
+    }
+
+    /// Makes the status at the front of `bytes` count its marks from this number.
+    pub fn preset(bytes: &mut [u8], marks: u32) {
+        bytes.as_chunks_mut().0[Self::MARKS_WORD as usize] = marks.to_le_bytes();
     }
 
     /// Reads the status at the front of `bytes`.

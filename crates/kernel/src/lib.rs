@@ -9,6 +9,7 @@
 
 pub mod abi;
 mod admit;
+pub mod by_hand;
 mod chain;
 mod counted;
 mod lower;

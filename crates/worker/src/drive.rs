@@ -19,18 +19,8 @@ use crate::{Action, Cache, Config, Control, Event, Supervisor, Worker};
 
 type Connection = pitchin_net::Connection<FromWorker, ToWorker>;
 
-/// Why a worker has stopped.
-#[derive(Debug, thiserror::Error)]
-pub enum WorkError {
-    /// The broker will not have it, or is not the one that the link names.
-    #[error(transparent)]
-    Broker(#[from] pitchin_net::Error),
-    /// Its last device was lost and could not be opened again.
-    #[error("no device is left to work with")]
-    NoDevice,
-}
-
 /// Lends `devices` to the broker at `link` until `controls` say to stop, reconnecting as needed.
+/// It fails if the broker will not have it, or is not the one that the link names.
 pub async fn work(
     link: Link,
     config: Config,
@@ -38,7 +28,7 @@ pub async fn work(
     cache: Option<Cache>,
     controls: impl Stream<Item = Control> + Unpin,
     mut observe: impl FnMut(Event),
-) -> Result<(), WorkError> {
+) -> Result<(), pitchin_net::Error> {
     let profiles = devices.iter().map(|device| device.profile().clone()).collect();
     let cache_bytes = cache.as_ref().map_or(0, Cache::most_bytes);
     let worker = Worker::new(config, profiles, cache_bytes, Instant::now());
@@ -50,9 +40,6 @@ pub async fn work(
     while !driver.worker.has_stopped(Instant::now()) {
         poll_fn(|cx| driver.poll_input(cx)).await?;
         driver.act(&mut observe);
-        if !driver.worker.has_device() {
-            return Err(WorkError::NoDevice);
-        }
     }
     for errand in driver.errands {
         errand.await;

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     convert::Infallible,
+    panic::AssertUnwindSafe,
     rc::Rc,
     sync::Arc,
 };
@@ -83,7 +84,7 @@ pub async fn run<D: Device>(
     commands: impl Stream<Item = Command> + Unpin,
     mut report: impl FnMut(Report),
 ) {
-    let Err(reason): Result<Infallible, String> = async {
+    let life = async {
         let mut runner = Runner::new(device.map_err(|error| error.to_string())?, memory_bytes);
         runner.self_test().await.map_err(|error| error.to_string())?;
         report(Report::Ready(runner.profile().clone()));
@@ -92,8 +93,10 @@ pub async fn run<D: Device>(
         let engine =
             Engine { runner, jobs, open, queued, batches, midway, programs, stops, report };
         engine.obey(commands.fuse()).await.map_err(|error| error.to_string())
-    }
-    .await;
+    };
+    let outcome = AssertUnwindSafe(life).catch_unwind().await;
+    let Err(reason) =
+        outcome.unwrap_or_else(|panic| Err(DeviceError::panicked(&*panic).to_string()));
     report(Report::Stopped(reason));
 }
 

@@ -13,8 +13,8 @@ mod supervisor;
 
 pub use crate::{
     cache::{Cache, Shelf},
-    drive::{WorkError, work},
+    drive::work,
     manners::{Control, Hours, HoursError, Manners, OnBattery, Power},
     state::{Action, Config, Event, IdleCause, Worker},
-    supervisor::{Launch, Supervisor},
+    supervisor::{Launch, Supervisor, in_process},
 };

@@ -3,16 +3,33 @@
 use std::task::{Context, Poll};
 
 use futures::{
-    StreamExt,
+    FutureExt, StreamExt,
     channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
     stream::{self, LocalBoxStream},
 };
 use pitchin_core::Profile;
+use pitchin_device::{Device, DeviceError};
 
-use crate::engine::{Command, Report};
+use crate::engine::{self, Command, Report};
 
 /// Starts an engine that obeys these commands. Dropping its reports stops it.
 pub type Launch = Box<dyn Fn(UnboundedReceiver<Command>) -> LocalBoxStream<'static, Report>>;
+
+/// Engines in this process, on devices that `open` gives. Each runs while its reports are polled,
+/// so nothing can end one that blocks.
+pub fn in_process<D: Device, F>(open: impl Fn() -> F + 'static, memory_bytes: u64) -> Launch
+where
+    F: Future<Output = Result<D, DeviceError>> + 'static,
+{
+    Box::new(move |commands| {
+        let ((sender, reports), device) = (mpsc::unbounded(), open());
+        let engine = async move {
+            let report = |report| _ = sender.unbounded_send(report);
+            engine::run(device.await, memory_bytes, commands, report).await;
+        };
+        stream::select(reports, engine.into_stream().filter_map(async |()| None)).boxed_local()
+    })
+}
 
 /// A device that has passed its self-test, and the means to open it again.
 pub struct Supervisor {

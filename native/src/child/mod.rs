@@ -9,7 +9,10 @@ pub(crate) mod engine;
 mod memory;
 mod process;
 
-use std::io::{self, BufWriter, Read, Write};
+use std::{
+    io::{self, BufWriter, Read, Write},
+    time::Duration,
+};
 
 use clap::Subcommand;
 use futures::{SinkExt, Stream, StreamExt, channel::mpsc, stream};
@@ -24,6 +27,9 @@ use pitchin_worker::engine::{Command, Report, run};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::failure::Failure;
+
+/// How often a child shows that it is not frozen, by an empty line on its standard error.
+const PULSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Subcommand)]
 pub(crate) enum Role {
@@ -48,6 +54,11 @@ pub(crate) fn main(role: Role) -> Result<(), Failure> {
         Role::Gpu { memory_bytes, .. } | Role::Cpu { memory_bytes, .. } => memory_bytes,
     })?;
     let mut parent = BufWriter::new(private_output().map_err(Failure::job)?);
+    std::thread::spawn(|| {
+        while io::stderr().write_all(b"\n").is_ok() {
+            std::thread::sleep(PULSE);
+        }
+    });
     let mut work = async move || match role {
         Role::Admit => {
             let mut programs = messages::<Program>();

@@ -7,10 +7,17 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStdin, ChildStdout, Command},
+    sync::oneshot,
     task::JoinHandle,
+    time::timeout,
 };
 
+use super::PULSE;
 use crate::args::BROKER_VARIABLE;
+
+/// A child that misses this many pulses is frozen. They are counted singly, since the parent may
+/// have been asleep too.
+const MISSED_PULSES: u32 = 10;
 
 pub(super) struct Process {
     pub(super) input: Input,
@@ -23,6 +30,7 @@ pub(super) struct Output {
     messages: BufReader<ChildStdout>,
     child: Child,
     last_words: JoinHandle<String>,
+    frozen: oneshot::Receiver<()>,
 }
 
 /// A message with its length in front.
@@ -66,19 +74,28 @@ impl Process {
         let (Some(input), Some(output), Some(errors)) = pipes else {
             unreachable!("all three are piped")
         };
+        let (freeze, frozen) = oneshot::channel();
         let last_words = tokio::spawn(async {
             let (mut lines, mut last) = (BufReader::new(errors).split(b'\n'), String::new());
-            while let Ok(Some(line)) = lines.next_segment().await {
+            let mut missed = 0;
+            while missed < MISSED_PULSES {
+                let Ok(line) = timeout(PULSE, lines.next_segment()).await else {
+                    missed += 1;
+                    continue;
+                };
+                let Ok(Some(line)) = line else { return last };
+                missed = 0;
                 let line = String::from_utf8_lossy(&line);
                 if !line.trim().is_empty() && !line.starts_with("note: run with") {
                     last = line.into_owned();
                 }
             }
-            last
+            _ = freeze.send(());
+            "after it had frozen".into()
         });
         Ok(Self {
             input: Input(input),
-            output: Output { messages: BufReader::new(output), child, last_words },
+            output: Output { messages: BufReader::new(output), child, last_words, frozen },
         })
     }
 }
@@ -104,8 +121,12 @@ impl Output {
             self.messages.read_exact(&mut bytes).await.ok()?;
             wire::decode(&bytes).ok()
         };
-        if let Some(message) = message.await {
-            return Ok(message);
+        tokio::select! {
+            biased;
+            message = message => if let Some(message) = message {
+                return Ok(message);
+            },
+            Ok(()) = &mut self.frozen, if !self.frozen.is_terminated() => {}
         }
         _ = self.child.start_kill();
         let status = self

@@ -25,6 +25,7 @@ pub(crate) async fn worker(
                     Activity::Working(job, _) => ("working", Some(job.to_string()), None),
                     Activity::Stalled => ("stalled", None, None),
                     Activity::Resting(reason) => ("resting", None, Some(reason)),
+                    Activity::Benched(reason) => ("benched", None, Some(reason)),
                     Activity::Idle => ("idle", None, None),
                 };
                 json!({
@@ -42,6 +43,7 @@ pub(crate) async fn worker(
                     Activity::Working(job, name) => format!("computing {name} ({job})"),
                     Activity::Stalled => "not answering".into(),
                     Activity::Resting(reason) => format!("resting: {reason}"),
+                    Activity::Benched(reason) => reason,
                     Activity::Idle => "idle".into(),
                 };
                 let (speed, memory) = (profile.ops_per_second / 1e9, Size(profile.memory_bytes));

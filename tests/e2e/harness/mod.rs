@@ -15,7 +15,7 @@ pub(crate) use self::{
     job::{Job, kernel},
     pool::{Broker, Pool, Tab, Worker, on_loopback},
     process::{Outcome, PATIENCE, Process, await_gone, signal, until},
-    reference::{Reference, with_reference},
+    reference::{Reference, with_driver, with_reference},
     relay::{Relay, Toward},
 };
 

@@ -12,10 +12,15 @@ pub(crate) struct Reference {
     queue: wgpu::Queue,
 }
 
+/// Gives the calling test's body a plain device, [with the driver](with_driver) of native workers.
+pub(crate) fn with_reference(body: impl FnOnce(&Reference)) {
+    with_driver(|| body(&Reference::open()));
+}
+
 /// Runs the calling test's body with the adapter that native workers use. Vulkan finds a browser's
 /// driver only through the environment, so for that one the test runs again in a child process.
-pub(crate) fn with_reference(body: impl FnOnce(&Reference)) {
-    let Some(driver) = adapter()["driver"].as_str() else { return body(&Reference::open()) };
+pub(crate) fn with_driver(body: impl FnOnce()) {
+    let Some(driver) = adapter()["driver"].as_str() else { return body() };
     let mut again = Command::new(env::current_exe().unwrap());
     again.args(["--exact", thread::current().name().expect("a test's thread has its name")]);
     let output = again.env("VK_DRIVER_FILES", driver).env("VK_ICD_FILENAMES", driver).output();

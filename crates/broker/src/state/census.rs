@@ -18,7 +18,7 @@ pub struct Gauges {
     /// What has happened since the broker started.
     pub totals: Totals,
     /// How many devices are in each state.
-    pub devices: [(&'static str, u64); 4],
+    pub devices: [(&'static str, u64); 5],
     /// How many jobs are in each.
     pub jobs: [(&'static str, u64); 3],
 }
@@ -59,13 +59,15 @@ impl Throughput {
 impl Broker {
     /// The figures that a monitor wants.
     pub fn gauges(&self) -> Gauges {
-        let mut devices = [("working", 0), ("stalled", 0), ("resting", 0), ("idle", 0)];
+        let mut devices =
+            [("working", 0), ("stalled", 0), ("resting", 0), ("benched", 0), ("idle", 0)];
         for device in self.pool.devices.values() {
             let position = match self.activity(device) {
                 Activity::Working(..) => 0,
                 Activity::Stalled => 1,
                 Activity::Resting(_) => 2,
-                Activity::Idle => 3,
+                Activity::Benched(_) => 3,
+                Activity::Idle => 4,
             };
             devices[position].1 += 1;
         }
@@ -100,14 +102,12 @@ impl Broker {
     }
 
     fn activity(&self, device: &Device) -> Activity {
-        match (
-            &device.resting,
-            device.leases.first().map(|first| &self.jobs[&first.lease.plan.job]),
-        ) {
-            (Some(reason), _) => Activity::Resting(reason.clone()),
+        match (device.rest(), device.leases.first().map(|first| &self.jobs[&first.lease.plan.job]))
+        {
+            (Some(reason), _) => Activity::Resting(reason.into()),
             _ if device.stalled => Activity::Stalled,
             (None, Some(job)) => Activity::Working(job.id(), job.brief.name.clone()),
-            (None, None) => Activity::Idle,
+            (None, None) => device.conduct.bench.clone().map_or(Activity::Idle, Activity::Benched),
         }
     }
 
@@ -116,7 +116,10 @@ impl Broker {
         let oldest = self.ready.values().map(|id| &self.jobs[id]).find(|job| job.has_work());
         let is_running = self.jobs.values().any(|job| job.stage == Stage::Running);
         let mut reasons = std::collections::BTreeMap::new();
-        for (&(peer, index), device) in self.pool.devices.iter().filter(|_| is_running) {
+        let devices = self.pool.devices.iter();
+        for (&(peer, index), device) in
+            devices.filter(|(_, it)| is_running || it.conduct.bench.is_some())
+        {
             let objection = oldest.and_then(|job| Some((job, job.objection(device, index)?)));
             let reason = match objection {
                 _ if !device.leases.is_empty()
@@ -124,6 +127,9 @@ impl Broker {
                     || device.settling > 0 =>
                 {
                     None
+                }
+                _ if let Some(bench) = &device.conduct.bench => {
+                    Some(format!("{} is {bench}", device.profile.name))
                 }
                 Some((job, why)) => {
                     Some(format!("{} cannot run {}: {why}", device.profile.name, job.brief.name))

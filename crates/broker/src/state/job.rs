@@ -8,14 +8,14 @@ use std::{
 
 use bytes::Bytes;
 use pitchin_core::{
-    Plan, Profile,
+    Plan, Profile, Program,
     access::InviteId,
-    blob::Slice,
+    blob::{Digest, Slice},
     id::{BufferIndex, DeviceIndex, JobId, PlanId},
     job::{Contribution, Phase, Ready, Status},
     limits::{LEASE_RUNS, LEASE_TASKS, MIB, SMALL_BYTES},
     plan::{Items, Role},
-    profile::{Endurance, Mismatch, Needs},
+    profile::{Mismatch, Needs},
     task::Tally,
     text,
     wire::Brief,
@@ -51,9 +51,9 @@ pub(super) enum Stage {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Objection<'a> {
     #[error("{0}")]
-    Benched(&'a str),
-    #[error("{0}")]
-    Resting(&'a str),
+    Unavailable(&'a str),
+    #[error("it has failed on this job, and waits while other devices try those items")]
+    Tried,
     #[error(transparent)]
     Unfit(Mismatch),
     #[error(
@@ -77,6 +77,8 @@ pub(super) struct Job {
     pub(super) largest_task: u64,
     /// What its smallest task needs of a device.
     needs: Needs,
+    /// Those of its kernels, for devices that run only some.
+    digests: Vec<Digest>,
     pub(super) stage: Stage,
     /// The bytes of input that have arrived, durable or not.
     pub(super) received: u64,
@@ -132,6 +134,7 @@ impl Job {
             owner,
             patience: super::UPLOAD_PATIENCE,
             needs: plan.least_needs(spec.task_size.unwrap_or(1)),
+            digests: spec.kernels().iter().map(Program::digest).collect(),
             brief: Arc::new(Brief { id, name, kernels, plan, timeout: spec.timeout }),
             fingerprint: Fingerprint { spec: spec.digest(), inputs },
             task_size: spec.task_size,
@@ -220,50 +223,50 @@ impl Job {
         device: &'a Device,
         index: DeviceIndex,
     ) -> Option<Objection<'a>> {
-        let unfit = || device.profile.meets(&self.needs).err().map(Objection::Unfit);
-        let resting = || device.resting.as_deref().map(Objection::Resting);
-        self.blame
-            .benched((device.worker, index))
-            .map(Objection::Benched)
-            .or_else(unfit)
-            .or_else(resting)
-            .or_else(|| {
-                let endurance = device.profile.endurance;
-                let has_nothing_else = || self.has_work() && self.free(endurance, true).is_none();
-                let by = ((device.worker, index), endurance);
-                self.long.obstacle(by, has_nothing_else).map(Objection::Long)
-            })
+        let Device { profile, conduct, .. } = device;
+        if let Err(mismatch) = profile.runs(&self.digests).and_then(|()| profile.meets(&self.needs))
+        {
+            return Some(Objection::Unfit(mismatch));
+        }
+        if let Some(why) = device.rest().or(conduct.bench.as_deref()) {
+            return Some(Objection::Unavailable(why));
+        }
+        let has_nothing_else = || self.has_work() && self.free(profile, true).next().is_none();
+        let by = ((device.worker, index), profile.endurance);
+        let long = self.long.obstacle(by, has_nothing_else).map(Objection::Long);
+        let has_tried = || {
+            !self.blame.is_empty()
+                && self.has_work()
+                && self.blame.choose(device, index, self.free(profile, true)).is_none()
+        };
+        long.or_else(|| has_tried().then_some(Objection::Tried))
     }
 
-    /// The first items that a device of this endurance may take. Only an `idle` one takes what
-    /// another may still deliver.
-    fn free(&self, endurance: Endurance, idle: bool) -> Option<Items> {
-        let overdue = self.overdue.ranges().iter().filter(|_| idle);
-        self.pending
-            .ranges()
-            .iter()
-            .chain(overdue)
-            .find_map(|free| self.long.within(free, endurance))
+    /// The items that a device can afford. Only an `idle` one takes what another may still deliver.
+    fn free(&self, profile: &Profile, idle: bool) -> impl Iterator<Item = Items> {
+        let overdue = self.overdue.ranges().iter().filter(move |_| idle);
+        let free = self.pending.ranges().iter().chain(overdue);
+        free.filter_map(|free| self.long.within(free, profile.endurance))
     }
 
     /// The items and the task size of a device's next lease. `speed_share` is its part of the
     /// pool's measured speed.
     pub(super) fn propose(
         &self,
-        device: DeviceKey,
-        profile: &Profile,
+        key: DeviceKey,
+        device: &Device,
         speed_share: f64,
         idle: bool,
     ) -> Option<(Items, u64)> {
-        let (plan, pace) = (self.plan(), self.paces.of(device));
-        let mut free =
-            self.free(profile.endurance, idle).filter(|_| idle || !pace.is_guessing())?;
+        let (plan, pace, profile) = (self.plan(), self.paces.of(key), &device.profile);
+        let free = self.blame.choose(device, key.1, self.free(profile, idle));
+        let mut free = free.filter(|_| idle || !pace.is_guessing())?;
         match self.suspect.overlapping(&free).next() {
             Some(suspect) if suspect.start > free.start => free.end = suspect.start,
             Some(_) => return Some((free.start..free.start + 1, 1)),
             None => {}
         }
-        let share = self.paces.share(device).unwrap_or(speed_share);
+        let share = self.paces.share(key).unwrap_or(speed_share);
         let left = (self.pending.len() + self.overdue.len()) as f64;
         let mut wanted = pace.size(left * share, profile.ops_per_second / plan.item_invocations());
         let mut most = free.end - free.start;

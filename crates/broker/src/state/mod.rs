@@ -7,6 +7,7 @@ mod active;
 mod blame;
 mod callers;
 mod census;
+mod conduct;
 mod ending;
 mod inquiries;
 mod items;
@@ -229,7 +230,7 @@ impl Broker {
         if let Some(device) = devices.first().map(|key| &self.pool.devices[key]) {
             tracing::info!(peer = peer.0, worker = device.worker_name, "worker left");
         }
-        self.withdraw(&devices, now);
+        self.remove(&devices, now);
         self.idle.remove(&peer);
         for id in self.jobs_of(peer) {
             self.ties.remove(&(peer, id));
@@ -244,18 +245,24 @@ impl Broker {
     pub fn handle_timeout(&mut self, now: Instant) {
         self.next_tick = now + TICK;
         self.watch_devices(now);
+        self.watch_suspects(now);
         self.watch_long_items(now);
         self.report_progress();
         self.explain_idleness();
         if now >= self.next_sweep {
             self.next_sweep = now + SWEEP;
+            self.pool.forget_the_departed(now);
             self.sweep(now);
         }
     }
 
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Instant {
-        if self.jobs.is_empty() && self.idle.is_empty() { self.next_sweep } else { self.next_tick }
+        let is_benched = |device: &pool::Device| device.conduct.bench.is_some();
+        let is_quiet = self.jobs.is_empty()
+            && self.idle.is_empty()
+            && !self.pool.devices.values().any(is_benched);
+        if is_quiet { self.next_sweep } else { self.next_tick }
     }
 
     /// The next thing to do.

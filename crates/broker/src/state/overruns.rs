@@ -104,7 +104,10 @@ impl Broker {
         let (item, mark) = (items.start, mark.clone());
         let is_able = |(&(_, index), device): (&DeviceKey, &super::pool::Device)| {
             device.profile.endurance > mark.exceeds
-                && matches!(job.objection(device, index), None | Some(Objection::Long(_)))
+                && matches!(
+                    job.objection(device, index),
+                    None | Some(Objection::Long(_) | Objection::Tried)
+                )
         };
         if self.pool.devices.iter().any(is_able) {
             job.long.served = Some(now);
@@ -115,7 +118,7 @@ impl Broker {
             .then_some((key, item, mark.place))
     }
 
-    /// An item has run out of time. In an each job that is its result, which this device is
+    /// An item cannot be computed. In an each job that is its result, which this device is
     /// taken to deliver. Any other job fails, for this `reason`.
     pub(super) fn fail_item(
         &mut self,

@@ -12,7 +12,12 @@ use pitchin_core::{
     text,
 };
 
-use super::{PeerId, active::Active};
+use super::{
+    PeerId,
+    active::Active,
+    conduct::{self, Conduct},
+};
+use crate::record::Contributor;
 
 /// A device on one connection.
 pub(super) type DeviceKey = (PeerId, DeviceIndex);
@@ -23,6 +28,8 @@ pub(super) struct Pool {
     /// Every device that has room for a lease, and some that no longer have.
     pub(super) vacant: BTreeSet<DeviceKey>,
     by_worker: BTreeMap<WorkerId, BTreeSet<DeviceKey>>,
+    /// The conduct of devices that have left, and when they did.
+    departed: BTreeMap<Contributor, (Conduct, Instant)>,
     /// The sum of the devices' measured speeds.
     ops_per_second: f64,
 }
@@ -45,6 +52,9 @@ pub(super) struct Device {
     pub(super) sitting_out: bool,
     /// Why its volunteer takes no work now.
     pub(super) resting: Option<String>,
+    /// Its worker cannot open it.
+    pub(super) withdrawn: bool,
+    pub(super) conduct: Conduct,
     pub(super) joined: Instant,
     /// The items that it has computed since.
     pub(super) items: u64,
@@ -65,6 +75,12 @@ impl Pool {
         self.ops_per_second += ops_per_second;
         let [name, device, vendor, backend] =
             [name, &profile.name, &profile.vendor, &profile.backend].map(text::one_line);
+        // The broker may not have noticed the end of the worker's last connection.
+        let twin = self.of_worker(worker).filter(|other| other.1 == key.1).last();
+        let twin = twin.map(|twin| self.devices[&twin].conduct.clone());
+        let departed = self.departed.remove(&(worker, key.1)).map(|(conduct, _)| conduct);
+        let mut conduct = departed.or(twin).unwrap_or_default();
+        conduct.refresh(now);
         let device = Device {
             worker,
             worker_name: name,
@@ -76,6 +92,8 @@ impl Pool {
             stalled: false,
             sitting_out: false,
             resting: None,
+            withdrawn: false,
+            conduct,
             joined: now,
             items: 0,
         };
@@ -83,8 +101,11 @@ impl Pool {
         self.by_worker.entry(worker).or_default().insert(key);
     }
 
-    pub(super) fn remove(&mut self, key: DeviceKey) -> Option<Device> {
+    pub(super) fn remove(&mut self, key: DeviceKey, now: Instant) -> Option<Device> {
         let device = self.devices.remove(&key)?;
+        if device.conduct.is_trusted || device.conduct.failure.is_some() {
+            self.departed.insert((device.worker, key.1), (device.conduct.clone(), now));
+        }
         self.ops_per_second -= device.profile.ops_per_second;
         self.vacant.remove(&key);
         let others = self.by_worker.entry(device.worker).or_default();
@@ -93,6 +114,10 @@ impl Pool {
             self.by_worker.remove(&device.worker);
         }
         Some(device)
+    }
+
+    pub(super) fn forget_the_departed(&mut self, now: Instant) {
+        self.departed.retain(|_, (_, left)| now < *left + conduct::MEMORY);
     }
 
     pub(super) fn of_worker(&self, worker: WorkerId) -> impl Iterator<Item = DeviceKey> {
@@ -122,9 +147,16 @@ impl Pool {
 }
 
 impl Device {
+    /// Why its worker gives it no work.
+    pub(super) fn rest(&self) -> Option<&str> {
+        let withdrawn =
+            self.withdrawn.then_some("it cannot be opened, and its worker keeps trying");
+        self.resting.as_deref().or(withdrawn)
+    }
+
     pub(super) fn has_room(&self) -> bool {
-        !(self.stalled || self.sitting_out || self.resting.is_some())
-            && self.leases.len() < DEVICE_LEASES
+        !(self.stalled || self.sitting_out || self.rest().is_some() || self.conduct.bench.is_some())
+            && self.leases.len() < if self.conduct.failure.is_some() { 1 } else { DEVICE_LEASES }
             && self.leases.len() + self.settling < UNSETTLED_LEASES
     }
 

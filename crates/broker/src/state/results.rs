@@ -59,7 +59,11 @@ impl Broker {
                 if let Some(given) = given.filter(|_| items > 0) {
                     job.paces.record(key, items, now - last.max(given), now - given);
                 }
-                job.blame.succeed((device.worker, key.1));
+                // A lease that was not given may be one that the broker answers by itself.
+                if given.is_some() {
+                    device.conduct.succeed();
+                    job.blame.succeed();
+                }
                 job.long.succeed((device.worker, key.1));
             } else {
                 job.requeue(&rest);
@@ -82,7 +86,7 @@ impl Broker {
         self.conclude(plan.job, now);
         if verdict.is_err() {
             let devices = self.pool.keys_of(peer);
-            self.withdraw(&devices, now);
+            self.remove(&devices, now);
         }
         if intake.requeued {
             self.offer(plan.job, now);
@@ -252,13 +256,7 @@ impl Broker {
         };
         match (why, open) {
             (Abandonment::Failed(reason), open) => {
-                let (reason, first) = (text::one_line(&reason), open.as_ref().map(|it| it.start));
-                if job.blame.fail(open, by, &reason) {
-                    let first = first.unwrap_or(items.start);
-                    let reason =
-                        format!("item {first} failed on several workers, last because {reason}");
-                    self.end(plan.job, Ending::Failed(reason), now);
-                }
+                self.blame(key, plan, open, text::one_line(&reason), now);
             }
             (Abandonment::TimedOut, Some(_)) if items.end - items.start > 1 => {
                 job.suspect.insert(items.clone());

@@ -54,18 +54,23 @@ impl Broker {
         }
     }
 
-    /// The oldest job that has work which the device may run.
+    /// The oldest job that has work which the device may run. One that is back from the bench is
+    /// probed with another job than it last failed, if there is one.
     fn oldest_for(&mut self, key: DeviceKey) -> Option<JobId> {
-        let mut from = 0;
-        loop {
-            let (&turn, &id) = self.ready.range(from..).next()?;
+        let failed = self.pool.devices[&key].conduct.benched_on();
+        let (mut from, mut last_resort) = (0, None);
+        while let Some((&turn, &id)) = self.ready.range(from..).next() {
             if !self.jobs[&id].has_work() {
                 self.ready.remove(&turn);
             } else if self.may_run(key, id) {
-                return Some(id);
+                if failed != Some(id) {
+                    return Some(id);
+                }
+                last_resort = Some(id);
             }
             from = turn + 1;
         }
+        last_resort
     }
 
     fn may_run(&self, key @ (_, index): DeviceKey, id: JobId) -> bool {
@@ -77,7 +82,7 @@ impl Broker {
     fn lease(&mut self, key @ (peer, index): DeviceKey, id: JobId, now: Instant) {
         let (job, device) = (&self.jobs[&id], &self.pool.devices[&key]);
         let (idle, share) = (device.leases.is_empty(), self.pool.speed_share(device));
-        let Some((items, task_size)) = job.propose(key, &device.profile, share, idle) else {
+        let Some((items, task_size)) = job.propose(key, device, share, idle) else {
             return;
         };
         let (id, plan) = (LeaseId(self.next_lease), job.brief.id);
@@ -138,11 +143,13 @@ impl Broker {
         *blake3::keyed_hash(&self.key, &terms).as_bytes().first_chunk().expect("a hash is longer")
     }
 
-    /// Opens the leases of stalled devices to others, and brings back those that have sat out.
+    /// Opens the leases of stalled devices to others, and brings back those that have sat out
+    /// or were benched.
     pub(super) fn watch_devices(&mut self, now: Instant) {
         let (mut overdue, mut back) = (BTreeSet::new(), Vec::new());
         for (&key, device) in &mut self.pool.devices {
-            back.extend(std::mem::take(&mut device.sitting_out).then_some(key));
+            let is_back = std::mem::take(&mut device.sitting_out) | device.conduct.refresh(now);
+            back.extend(is_back.then_some(key));
             let Some(first) = device.leases.first().filter(|_| !device.stalled) else { continue };
             let pace = self.jobs[&first.lease.plan.job].paces.of(key);
             let waited = now.saturating_duration_since(device.last_progress);

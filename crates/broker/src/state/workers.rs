@@ -55,7 +55,8 @@ impl Broker {
                 self.effects.push_back(Effect::Send(peer, answer));
             }
             FromWorker::Rest(reason) => self.rest(peer, reason.as_deref().map(text::one_line), now),
-            FromWorker::Withdraw(device) => self.withdraw(&[(peer, device)], now),
+            FromWorker::Withdraw(device) => self.withdraw((peer, device), true, now),
+            FromWorker::Restore(device) => self.withdraw((peer, device), false, now),
         }
         Ok(())
     }
@@ -82,7 +83,7 @@ impl Broker {
             let message = format!("a device holds at most {UNSETTLED_LEASES} leases");
             return Err(Cause::Protocol.because(message));
         }
-        let requeued = self.supersede(worker, &held);
+        let requeued = self.supersede(worker, &held, now);
         for (index, profile) in devices.into_iter().enumerate() {
             self.pool.add((peer, index), worker, name, profile, now);
         }
@@ -120,7 +121,7 @@ impl Broker {
     /// Ends the connection that a worker had these leases on, if the broker has not noticed its
     /// end: it would take more, and stall. The identity alone is no proof, as two processes on one
     /// machine share it. Returns the jobs that get items back.
-    fn supersede(&mut self, worker: WorkerId, held: &[Lease]) -> BTreeSet<JobId> {
+    fn supersede(&mut self, worker: WorkerId, held: &[Lease], now: Instant) -> BTreeSet<JobId> {
         let held: BTreeSet<_> = held.iter().map(|lease| lease.id).collect();
         let holds = |key: &DeviceKey| {
             self.pool.devices[key].leases.iter().any(|active| held.contains(&active.lease.id))
@@ -131,7 +132,7 @@ impl Broker {
         let refusal = Cause::Busy.because("this worker has connected again");
         self.tell_worker(earlier, ToWorker::Refused(refusal));
         let devices = self.pool.keys_of(earlier);
-        self.evict(&devices)
+        self.evict(&devices, now)
     }
 
     /// Whether one of the worker's leases needs these bytes, which may show its progress.
@@ -158,10 +159,21 @@ impl Broker {
 
     /// Takes back a worker's leases and gives it no more, or with no `reason`, has it work again.
     fn rest(&mut self, peer: PeerId, reason: Option<String>, now: Instant) {
+        self.pool.of(peer).for_each(|(_, device)| device.resting.clone_from(&reason));
+        self.relieve(peer, now);
+    }
+
+    /// The same for one device, which its worker cannot open or has opened again.
+    fn withdraw(&mut self, key: DeviceKey, withdrawn: bool, now: Instant) {
+        self.pool.devices.entry(key).and_modify(|device| device.withdrawn = withdrawn);
+        self.relieve(key.0, now);
+    }
+
+    /// Takes back the leases of a worker's devices that rest, and fills the others.
+    fn relieve(&mut self, peer: PeerId, now: Instant) {
         let (keys, mut returned) = (self.pool.keys_of(peer), Vec::new());
         for (_, device) in self.pool.of(peer) {
-            device.resting.clone_from(&reason);
-            if reason.is_some() {
+            if device.rest().is_some() {
                 device.stalled = false;
                 returned.append(&mut device.leases);
             }
@@ -185,16 +197,16 @@ impl Broker {
         self.write(lease.plan.job, Write::Barrier, Then::Settle(key, lease.id));
     }
 
-    pub(super) fn withdraw(&mut self, keys: &[DeviceKey], now: Instant) {
-        let requeued = self.evict(keys);
+    pub(super) fn remove(&mut self, keys: &[DeviceKey], now: Instant) {
+        let requeued = self.evict(keys, now);
         self.offer_all(requeued, now);
     }
 
     /// Takes devices out of the pool, and returns the jobs that get items back.
-    fn evict(&mut self, keys: &[DeviceKey]) -> BTreeSet<JobId> {
+    fn evict(&mut self, keys: &[DeviceKey], now: Instant) -> BTreeSet<JobId> {
         let mut requeued = BTreeSet::new();
         for &key @ (peer, _) in keys {
-            let Some(device) = self.pool.remove(key) else { continue };
+            let Some(device) = self.pool.remove(key, now) else { continue };
             for id in self.jobs_of(peer) {
                 self.jobs.entry(id).and_modify(|job| job.paces.remove(key));
             }

@@ -26,6 +26,7 @@ use futures::{
 };
 use pitchin_core::{
     Profile, limits,
+    operation::Operation,
     profile::{Endurance, Features, Kind, Limits},
 };
 use pitchin_kernel::{Rewritten, Target};
@@ -90,6 +91,7 @@ impl Cpu {
             vendor: "unknown".into(),
             backend: "wasm".into(),
             features: Features { f16: true, subgroups: true, wasi: true },
+            operations: None,
             limits: Limits {
                 storage_buffers: limits::BINDINGS as u64,
                 uniform_buffers: limits::BINDINGS as u64 + 1,
@@ -155,7 +157,11 @@ impl Device for Cpu {
         self.cores.len()
     }
 
-    async fn compile(&mut self, kernel: &Rewritten) -> Result<Program, DeviceError> {
+    async fn compile(
+        &mut self,
+        kernel: &Rewritten,
+        _: Option<&Operation>,
+    ) -> Result<Program, DeviceError> {
         let simd = kernel.simd().map_err(|error| DeviceError::Refused(error.to_string()))?;
         let module = self.host.compile(&simd.bytes).await?;
         Ok(Program { module, free_memory: simd.free_memory })

@@ -64,6 +64,7 @@ impl Adapter {
                 subgroups: features.contains(wgpu::Features::SUBGROUP),
                 wasi: false,
             },
+            operations: None,
             limits: Limits {
                 storage_buffers: limits.max_storage_buffers_per_shader_stage.into(),
                 uniform_buffers: limits.max_uniform_buffers_per_shader_stage.into(),

@@ -6,7 +6,7 @@ mod queue;
 mod submit;
 
 use futures::future::LocalBoxFuture;
-use pitchin_core::{Profile, profile::Endurance};
+use pitchin_core::{Profile, operation::Operation, profile::Endurance};
 use pitchin_kernel::{
     Rewritten, Target,
     abi::{self, Access, Slot},
@@ -132,7 +132,11 @@ impl Device for Gpu {
         self.profile.clone()
     }
 
-    async fn compile(&mut self, kernel: &Rewritten) -> Result<Program, DeviceError> {
+    async fn compile(
+        &mut self,
+        kernel: &Rewritten,
+        _: Option<&Operation>,
+    ) -> Result<Program, DeviceError> {
         let wgsl = kernel.wgsl(platform::DIALECT);
         let wgsl = wgsl.map_err(|error| DeviceError::Refused(error.to_string()))?;
         let (program, verdict) = self.scoped(|| self.pipeline(&wgsl, kernel.slots()));

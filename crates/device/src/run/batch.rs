@@ -222,6 +222,17 @@ impl Batch {
         }
     }
 
+    /// Makes the first piece count its marks from this number.
+    pub(super) fn preset_marks(&mut self, marks: u32) {
+        let mut columns = self.columns.iter_mut().rev();
+        if let Some((_, column)) =
+            columns.find(|(holds, it)| **holds == Holds::Status || it.prefix > 0)
+        {
+            column.piece_image(0);
+            Status::preset(&mut column.image, marks);
+        }
+    }
+
     /// Gives each item of an each job its value, over whatever it has been [filled](Self::fill) with.
     pub(super) fn place_values(&mut self) {
         let Some(sweep) = &self.plan.sweep else { return };

@@ -2,9 +2,10 @@
 
 use std::{collections::VecDeque, rc::Rc};
 
-use pitchin_core::{Program, Reflection};
+use pitchin_core::{Program, Reflection, operation::Operation};
 use pitchin_kernel::{Kernel, Rewritten, Variant};
 
+use super::guarded;
 use crate::{Device, RunError};
 
 /// A kernel that is ready to run.
@@ -46,6 +47,7 @@ impl<D: Device> Kernels<D> {
         device: &mut D,
         program: &Program,
         variant: Variant,
+        operation: Option<&Operation>,
     ) -> Result<Rc<Compiled<D>>, RunError> {
         // A kernel's name appears only in messages.
         let program = Program { name: String::new(), ..program.clone() };
@@ -53,7 +55,8 @@ impl<D: Device> Kernels<D> {
             let admitted = Kernel::admit(program)?;
             let (kernel, reflection) =
                 (admitted.rewrite(variant, D::TARGET)?, admitted.reflection().clone());
-            Ok(Rc::new(Compiled { program: device.compile(&kernel).await?, kernel, reflection }))
+            let program = guarded(async { device.compile(&kernel, operation).await }).await?;
+            Ok(Rc::new(Compiled { program, kernel, reflection }))
         })
         .await
     }

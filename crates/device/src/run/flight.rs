@@ -9,6 +9,7 @@ use web_time::Instant;
 
 use super::{
     Batch, InFlight, Job, RunError, Runner,
+    guard::Lent,
     results::Harvest,
     round::{Cursor, Round},
     throttle::{Remedy, Shortage},
@@ -19,6 +20,9 @@ use crate::{Completion, Device, NotSubmitted, cpu::Stop};
 /// this many seconds. Until then, the stray may come of a loop that was cut short.
 const DOUBT: f64 = 0.25;
 
+/// The most times that a batch starts again. A racy kernel may run out in another place each time.
+const RESTARTS: u32 = 64;
+
 /// A batch that has begun.
 struct Flight {
     batch: Batch,
@@ -27,7 +31,10 @@ struct Flight {
     stop: Stop,
     /// Where it goes a wave at a time.
     careful: Range<Cursor>,
-    /// How many dispatches each piece has had.
+    restarts: u32,
+    /// What its first piece counts its marks from.
+    first_mark: u32,
+    /// The marks that each piece must have: one for each dispatch that it has had.
     launched: Vec<u32>,
 }
 
@@ -45,7 +52,7 @@ pub struct Running<D: Device> {
 pub struct Finished<D: Device> {
     flight: Flight,
     round: Round,
-    memory: InFlight<D>,
+    memory: Lent<D>,
     completion: Completion,
     /// The seconds since it was submitted, and those of them in which the device had nothing else.
     waited: f64,
@@ -82,9 +89,20 @@ impl<D: Device> Runner<D> {
             batch.fill(*index, *offset, bytes);
         }
         batch.place_values();
+        // A reused buffer has the last batch's marks, which must not vouch for this one.
+        self.first_mark = self.first_mark.wrapping_add(0x9e37_79b9);
+        batch.preset_marks(self.first_mark);
         let images = batch.columns.values_mut().map(|it| std::mem::take(&mut it.image).freeze());
-        let (images, (careful, launched)) = (images.collect(), Default::default());
-        let flight = Flight { batch, images, stop, careful, launched };
+        let (images, (careful, restarts, launched)) = (images.collect(), Default::default());
+        let flight = Flight {
+            batch,
+            images,
+            stop,
+            careful,
+            restarts,
+            first_mark: self.first_mark,
+            launched,
+        };
         self.fly(flight, memory, Cursor::default()).map_err(|(error, flight)| {
             let Flight { mut batch, images, .. } = *flight;
             batch.columns.values_mut().zip(images).for_each(|(it, image)| it.image = image.into());
@@ -112,13 +130,15 @@ impl<D: Device> Runner<D> {
         };
         if is_first {
             flight.launched = vec![0; flight.batch.pieces.len()];
+            flight.launched[0] = flight.first_mark;
         }
-        round
-            .sequence
-            .iter()
-            .for_each(|&launch| flight.launched[round.launches[launch].piece] += 1);
+        for &launch in &round.sequence {
+            let marks = &mut flight.launched[round.launches[launch].piece];
+            *marks = marks.wrapping_add(1);
+        }
 
         let (is_last, last_end) = (round.is_last, self.last_end.clone());
+        let memory = self.quarantine.lend(memory);
         let fence = fence.map(move |completion| {
             let now = Instant::now();
             let began = submitted.max(last_end.replace(now));
@@ -131,8 +151,8 @@ impl<D: Device> Runner<D> {
     /// Sees what has come of a round, and begins the next if one is due.
     pub async fn finish(&mut self, finished: Finished<D>) -> Result<Progress<D>, RunError> {
         let Finished { mut flight, round, memory, completion, waited, busy } = finished;
-        let job = memory.job.clone();
         let (reads, memory) = self.settle(completion, memory).await?;
+        let job = memory.job.clone();
         if flight.stop.is_pulled() {
             return Err(RunError::Recalled);
         }
@@ -155,8 +175,10 @@ impl<D: Device> Runner<D> {
                 let remedy = throttle.as_mut().map_or(Remedy::TimedOut, |it| it.remedy(shortage));
                 let has_strayed = fault.is_some_and(|fault| fault.kind != FaultKind::PastGuess);
                 let items = flight.batch.pieces[piece].clone();
+                flight.restarts += 1;
+                let is_settled = (has_strayed && waited >= DOUBT) || flight.restarts > RESTARTS;
                 match remedy {
-                    Remedy::More | Remedy::Measure if !(has_strayed && waited >= DOUBT) => {}
+                    Remedy::More | Remedy::Measure if !is_settled => {}
                     _ if has_strayed => return Ok(Progress::Done(vec![TaskResult::void(fault)])),
                     Remedy::TimedOut => return Err(RunError::Endless(items, overrun)),
                     _ => return Err(RunError::TooLong(items, overrun)),

@@ -3,12 +3,12 @@
 mod batch;
 mod cache;
 mod flight;
+mod guard;
 mod job;
 mod program;
 mod results;
 mod round;
-#[cfg(test)]
-mod tests;
+mod samples;
 mod throttle;
 
 use std::{
@@ -26,13 +26,14 @@ use pitchin_core::{
     Plan, Profile, Program,
     blob::BlobHash,
     id::BufferIndex,
+    operation::Operation,
     plan::{Buffer, Items, Role},
+    profile::Mismatch,
     reflection::{KernelError, Overrun},
 };
 use pitchin_kernel::Variant;
 use web_time::Instant;
 
-pub(crate) use self::throttle::Gauge;
 pub use self::{
     batch::Batch,
     flight::{Finished, Progress, Running},
@@ -41,10 +42,12 @@ pub use self::{
 };
 use self::{
     cache::{Kernels, Recent},
+    guard::{Lent, Quarantine},
     throttle::Throttle,
 };
+pub(crate) use self::{guard::guarded, throttle::Gauge};
 use crate::{
-    Completion, Device, DeviceError, NotSubmitted, Region, Submission,
+    Completion, Device, DeviceError, NotSubmitted, Region, Sample, Submission,
     cpu::Executable,
     memory::{self, Allocation, Budget, Charge, OverBudget},
 };
@@ -72,8 +75,10 @@ pub struct Runner<D: Device> {
     pool: Vec<Allocation<D>>,
     pool_owner: u64,
     jobs_loaded: u64,
-    /// Work that the device may still be running, and could not be drained of.
-    quarantine: Vec<InFlight<D>>,
+    /// What the latest batch counted its marks from.
+    first_mark: u32,
+    /// Declared after the device, so that it is dropped after it.
+    quarantine: Rc<Quarantine<D>>,
 }
 
 /// All that a submission uses.
@@ -92,6 +97,9 @@ pub enum RunError {
     /// The WASI program is not one that can run.
     #[error(transparent)]
     Program(#[from] pitchin_wasi::AdmitError),
+    /// The kernel is not among the device's operations.
+    #[error(transparent)]
+    Unfit(#[from] Mismatch),
     /// The plan contradicts itself, its input or the device's profile.
     #[error("the plan does not hold together")]
     Unsound,
@@ -124,6 +132,8 @@ impl<D: Device> Runner<D> {
         // Plans do not count the padding and the parameters of a batch, so a margin is kept back.
         let mut profile = device.profile();
         profile.memory_bytes = profile.memory_bytes.min(memory_bytes - memory_bytes / 16);
+        let named = |sample: &Sample| Operation::new(&sample.kernel.name, &sample.kernel);
+        profile.operations = device.operations().map(|all| all.iter().map(named).collect());
         Self {
             device,
             profile,
@@ -135,7 +145,8 @@ impl<D: Device> Runner<D> {
             pool: Vec::new(),
             pool_owner: 0,
             jobs_loaded: 0,
-            quarantine: Vec::new(),
+            first_mark: 0,
+            quarantine: Quarantine::new(),
         }
     }
 
@@ -145,8 +156,7 @@ impl<D: Device> Runner<D> {
     }
 
     /// The bytes of the budget that are free, or would be if they were needed.
-    #[cfg(test)]
-    fn free_bytes(&self) -> u64 {
+    pub fn free_bytes(&self) -> u64 {
         self.budget.free() + self.pool.iter().map(Allocation::bytes).sum::<u64>()
     }
 
@@ -162,7 +172,13 @@ impl<D: Device> Runner<D> {
         for pass in &plan.passes {
             let program = kernels.get(pass.kernel).ok_or(RunError::Unsound)?;
             let variant = Variant::of(&plan, pass);
-            passes.push(self.kernels.compile(&mut self.device, program, variant).await?);
+            let mut operation = None;
+            if let Some(operations) = &self.profile.operations {
+                let digest = program.digest();
+                self.profile.runs(&[digest])?;
+                operation = operations.iter().find(|it| it.digest == digest);
+            }
+            passes.push(self.kernels.compile(&mut self.device, program, variant, operation).await?);
         }
         let is_shared = |(_, buffer): &(_, &Buffer)| buffer.role == Role::Shared;
         let shared = plan.buffers.iter().enumerate().filter(is_shared);
@@ -216,16 +232,30 @@ impl<D: Device> Runner<D> {
         if !bytes.len().is_multiple_of(4) {
             bytes = [&bytes, &[0; 3][..bytes.len().wrapping_neg() % 4]].concat().into();
         }
+        if job.spoiled.borrow().is_some() {
+            return;
+        }
         let mut work = job.submission();
+        // A write leaves no mark, so a word of it is read back: one that a fresh buffer lacks.
+        let witness = bytes.iter().rposition(|&byte| byte != 0).map(|at| at / 4 * 4);
+        let expected = Vec::from_iter(witness.map(|at| bytes.slice(at..at + 4)));
+        let start = witness.map(|at| offset + at as u64);
+        work.reads.extend(start.map(|start| Region { buffer, bytes: start..start + 4 }));
         work.writes.push((Region { buffer, bytes: offset..offset + bytes.len() as u64 }, bytes));
         let memory = InFlight { job: job.clone(), allocations: Vec::new(), _read_back: None };
         let outcome = match self.submit(&work) {
-            Ok(fence) => self.settle(fence.await, memory).await.map(drop),
+            Ok(fence) => {
+                let memory = self.quarantine.lend(memory);
+                self.settle(fence.await, memory).await
+            }
             Err(NotSubmitted(error)) => Err(error),
         };
-        if let Err(error) = outcome {
-            job.spoiled.replace(Some(error.into()));
-        }
+        let error = match outcome {
+            Ok((reads, _)) if reads == expected => return,
+            Ok(_) => RunError::Unfinished,
+            Err(error) => error.into(),
+        };
+        job.spoiled.replace(Some(error));
     }
 
     /// Lays out `tasks`, none of which is larger than the first, to keep the job's cores busy.
@@ -251,29 +281,33 @@ impl<D: Device> Runner<D> {
     }
 
     fn submit(&mut self, work: &Submission<'_, D>) -> Result<crate::Fence, NotSubmitted> {
-        if !self.quarantine.is_empty() {
+        if self.quarantine.is_for_good.get() {
             return Err(NotSubmitted(DeviceError::Lost("it could not be drained".into())));
         }
-        catch_unwind(AssertUnwindSafe(|| self.device.submit(work))).unwrap_or_else(|_| {
-            let error = DeviceError::Refused("its executor panicked".into());
-            Ok(future::ready(Completion::Indeterminate(error)).boxed_local())
-        })
+        let in_doubt = |panic: Box<_>| Completion::Indeterminate(DeviceError::panicked(&*panic));
+        let fence = match catch_unwind(AssertUnwindSafe(|| self.device.submit(work))) {
+            Ok(fence) => AssertUnwindSafe(fence?).catch_unwind().left_future(),
+            Err(panic) => future::ready(Err(panic)).right_future(),
+        };
+        Ok(fence.map(move |outcome| outcome.unwrap_or_else(in_doubt)).boxed_local())
     }
 
     /// Gives back a submission's memory with its reads, or lets go of it as far as its failure allows.
     async fn settle(
         &mut self,
         completion: Completion,
-        memory: InFlight<D>,
+        memory: Lent<D>,
     ) -> Result<(Vec<Bytes>, InFlight<D>), DeviceError> {
+        if let Completion::Indeterminate(error) = &completion
+            && guarded(async { self.device.drain().await }).await.is_err()
+        {
+            self.quarantine.is_for_good.set(true);
+            return Err(DeviceError::Lost(format!("it could not be drained after this: {error}")));
+        }
+        let memory = memory.reclaim();
         match completion {
             Completion::Succeeded(reads) => Ok((reads, memory)),
-            Completion::Failed(error) => Err(error),
-            Completion::Indeterminate(error) if self.device.drain().await.is_ok() => Err(error),
-            Completion::Indeterminate(error) => {
-                self.quarantine.push(memory);
-                Err(DeviceError::Lost(format!("it could not be drained after this: {error}")))
-            }
+            Completion::Failed(error) | Completion::Indeterminate(error) => Err(error),
         }
     }
 

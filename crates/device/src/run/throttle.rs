@@ -42,8 +42,9 @@ pub(super) struct Throttle {
 
 #[derive(Debug)]
 struct Pass {
-    /// The workgroups in a wave.
+    /// The workgroups in a wave, and the fuel that each of their invocations burns in a second.
     width: u64,
+    speed: f64,
     /// What an invocation costs apart from its loops, and the least that those must get.
     fixed: f64,
     least: f64,
@@ -101,20 +102,19 @@ impl Throttle {
         passes: impl Iterator<Item = (u32, u32, bool)>,
     ) -> Self {
         let passes = passes.map(|(invocations, fixed, burns)| {
-            let (fixed, fuel) = (f64::from(fixed), if burns { gauge.speed } else { 0.0 });
-            Pass {
-                width: (gauge.wave / f64::from(invocations)).ceil() as u64,
-                fixed,
-                least: fuel * LEAST_FUEL,
-                expected: (fixed + fuel * FIRST_FUEL) / gauge.speed,
-            }
+            // A workgroup may be more than the device runs at once.
+            let width = (gauge.wave / f64::from(invocations)).ceil();
+            let speed = gauge.speed * gauge.wave / (width * f64::from(invocations));
+            let (fixed, fuel) = (f64::from(fixed), if burns { speed } else { 0.0 });
+            let (least, expected) = (fuel * LEAST_FUEL, (fixed + fuel * FIRST_FUEL) / speed);
+            Pass { width: width as u64, speed, fixed, least, expected }
         });
         Self { gauge, timeout, passes: passes.collect() }
     }
 
     pub(super) fn rations(&self) -> Vec<Ration> {
-        let (Gauge { speed, latency, .. }, (target, worst)) = (self.gauge, self.gauge.slice());
-        let ration = |&Pass { width, fixed, least, expected }| {
+        let (latency, (target, worst)) = (self.gauge.latency, self.gauge.slice());
+        let ration = |&Pass { width, speed, fixed, least, expected }| {
             let of_slice = (expected / target).max((fixed + least) / (speed * worst)).min(1.0);
             let fuel = (of_slice * speed * worst - fixed).min(speed * FIRST_FUEL).max(least);
             let fuel = fuel.clamp(16.0, MOST_FUEL.into()) as u32;
@@ -144,13 +144,13 @@ impl Throttle {
         };
         if let Some(ending) = ending {
             // The job's other items need not go a wave at a time because of this one.
-            pass.least = self.gauge.speed * LEAST_FUEL;
+            pass.least = pass.speed * LEAST_FUEL;
             return ending;
         }
 
         let allowed = (1.125 * self.timeout).min(if is_watched { DISPLAY } else { f64::MAX });
         let (fuel, room) = (f64::from(fuel), allowed / seconds);
-        let is_modest = GROWTH * fuel <= self.gauge.speed * self.gauge.slice().1.min(allowed);
+        let is_modest = GROWTH * fuel <= pass.speed * self.gauge.slice().1.min(allowed);
         let (growth, remedy) = match is_exact {
             // The last attempt but one is long enough to size the last by, and wastes little.
             true if !is_watched && seconds >= WELL_TIMED && room > 64.0 => {
@@ -184,7 +184,7 @@ mod tests {
     impl Model {
         fn new(endurance: Endurance, timeout: f64, slowness: f64) -> Self {
             let gauge = Gauge { endurance, wave: 1e4, speed: SPEED, latency: 0.0 };
-            let throttle = Throttle::new(gauge, timeout, [(64, 10, true)].into_iter());
+            let throttle = Throttle::new(gauge, timeout, [(100, 10, true)].into_iter());
             Self { throttle, slowness, slices: Vec::new() }
         }
 

@@ -2,9 +2,13 @@
 
 use std::collections::HashMap;
 
-use pitchin_core::reflection::{Fault, FaultKind};
+use pitchin_core::{
+    id::BindingIndex,
+    reflection::{Fault, FaultKind},
+};
 
-use crate::abi::Status;
+use super::Rewritten;
+use crate::abi::{Content, Status};
 
 /// A code is a fault's kind, over its position in this list counted downwards: of two faults of a
 /// kind, the one that was rewritten first wins. Zero is no fault.
@@ -40,5 +44,14 @@ impl Faults {
     pub(super) fn get(&self, status: Status) -> Option<Fault> {
         let fault = self.list.get((!status.fault & POSITION_MASK) as usize)?;
         Some(Fault { pass: status.pass()?, ..*fault })
+    }
+}
+
+impl Rewritten {
+    /// The slot that begins with the status, and the codes of stray accesses with their bindings.
+    pub(crate) fn status_and_strays(&self) -> (usize, Vec<(BindingIndex, u32)>) {
+        let Faults { list, codes } = &self.faults;
+        let strays = list.iter().filter_map(|fault| Some((fault.binding?, codes[fault])));
+        (self.position(Content::Status), strays.filter(|&(_, code)| code >= STRAYED).collect())
     }
 }

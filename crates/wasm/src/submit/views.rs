@@ -111,6 +111,7 @@ views! {
             }
             Activity::Stalled => ("stalled", None, None),
             Activity::Resting(reason) => ("resting", None, Some(reason)),
+            Activity::Benched(reason) => ("benched", None, Some(reason)),
             Activity::Idle => ("idle", None, None),
         };
         object! {

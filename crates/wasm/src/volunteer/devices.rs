@@ -1,14 +1,14 @@
 //! Opens and tests the GPU and the CPU of a tab or of Node.
 
-use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};
+use futures::future;
 use js_sys::Function;
 use pitchin_core::{Profile, profile::Kind};
 use pitchin_device::{
-    Device, DeviceError,
+    DeviceError,
     cpu::{Cpu, Host},
     gpu::{Adapter, Gpu},
 };
-use pitchin_worker::{Launch, Supervisor, engine};
+use pitchin_worker::{Supervisor, in_process};
 use serde::{Deserialize, Serialize};
 
 /// The most that is lent whatever the options say: input is staged in this module's own 4 GiB.
@@ -53,8 +53,8 @@ pub(crate) async fn open(
     let spawn_core = spawn_core.clone();
     let cpu = move || future::ready(Cpu::new(Host::new(spawn_core.clone()), cores));
     let launches = [
-        gpu.then(|| ("GPU", launch(move || open_gpu(cores == 0), share))),
-        (cores > 0).then(|| ("CPU", launch(cpu, share))),
+        gpu.then(|| ("GPU", in_process(move || open_gpu(cores == 0), share))),
+        (cores > 0).then(|| ("CPU", in_process(cpu, share))),
     ];
     let tests = launches.into_iter().flatten();
     let tests = tests.map(async |(name, launch)| (name, Supervisor::start(launch).await));
@@ -97,22 +97,4 @@ pub(crate) async fn open_gpu(software: bool) -> Result<Gpu, DeviceError> {
     let adapter = Adapter::all().await.pop();
     let adapter = adapter.filter(|adapter| software || adapter.profile().kind == Kind::Gpu);
     adapter.ok_or_else(|| DeviceError::Lost("WebGPU offers no GPU adapter".into()))?.open().await
-}
-
-/// Engines that run while their reports are polled. The kernels themselves run elsewhere: in the
-/// browser's GPU process, or on the cores' threads.
-pub(crate) fn launch<D: Device, F>(open: impl Fn() -> F + 'static, memory_bytes: u64) -> Launch
-where
-    F: Future<Output = Result<D, DeviceError>> + 'static,
-{
-    Box::new(move |commands| {
-        let ((sender, reports), device) = (mpsc::unbounded(), open());
-        let engine = async move {
-            engine::run(device.await, memory_bytes, commands, |report| {
-                _ = sender.unbounded_send(report)
-            })
-            .await;
-        };
-        stream::select(reports, engine.into_stream().filter_map(async |()| None)).boxed_local()
-    })
 }

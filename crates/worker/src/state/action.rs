@@ -58,7 +58,7 @@ pub enum IdleCause {
     Hours,
     /// The broker has nothing for it.
     NoWork,
-    /// The broker has a job, and has said why this worker gets none of it.
+    /// The broker has said why this worker gets no work, or none of its devices can be opened.
     Unsuited,
     /// The broker cannot be reached.
     Reconnecting,

@@ -15,7 +15,9 @@ use pitchin_net::Instant;
 use super::duty::Duty;
 
 /// The longest that an engine may take to open its device and compile a kernel.
-const COMPILE_TIME: Duration = Duration::from_secs(120);
+pub(super) const COMPILE_TIME: Duration = Duration::from_secs(120);
+/// How long a device that cannot be opened is left alone. Its machine may just have woken.
+pub(super) const REOPEN_AFTER: Duration = Duration::from_secs(20);
 /// How long a lease may go on once the broker has no use for it. Some only a fresh engine stops.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -26,7 +28,8 @@ pub(super) enum Health {
     Reopening,
     /// It has no engine while its worker takes no work.
     Off,
-    Gone,
+    /// It could not be opened, and the broker has been told. The next attempt is at this time.
+    Withdrawn(Instant),
 }
 
 /// A lease that the engine has been told to run.
@@ -55,6 +58,10 @@ pub(super) struct Lane {
 }
 
 impl Lane {
+    pub(super) fn next_attempt(&self) -> Option<Instant> {
+        if let Health::Withdrawn(due) = self.health { Some(due) } else { None }
+    }
+
     pub(super) fn new(profile: Profile, now: Instant) -> Self {
         let (loaded, waiting, running, duty) = Default::default();
         let health = Health::Ready;

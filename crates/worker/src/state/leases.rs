@@ -11,7 +11,7 @@ use pitchin_core::{
 };
 use pitchin_net::Instant;
 
-use super::{Event, Worker, fetch::Want, lane::Health};
+use super::{Event, Worker, fetch::Want};
 use crate::engine::{Command, Owner};
 
 /// An input that is smaller comes sooner than the broker could say which it is.
@@ -86,7 +86,7 @@ impl Worker {
     /// keep within the memory that was lent.
     fn vet(&self, lease: &Lease, now: Instant) -> Result<Arc<Brief>, Abandonment> {
         let lane = &self.lanes[lease.device];
-        let has_room = lane.health != Health::Gone
+        let has_room = lane.next_attempt().is_none()
             && lane.waiting.len() < DEVICE_LEASES
             && !lane.duty.rests_long(self.config.manners.intensity, now);
         let brief =
@@ -123,12 +123,7 @@ impl Worker {
                 self.command(device, Command::Data { owner, buffer, offset, bytes })
             }
             (None, Owner::Lease(lease)) => self.abandon(lease, Abandonment::Returned),
-            (None, Owner::Shared(plan)) => {
-                for lease in self.waiting_on(device, plan) {
-                    self.abandon(lease, Abandonment::Returned);
-                }
-                self.unload(device, plan);
-            }
+            (None, Owner::Shared(plan)) => self.discard(device, plan),
         }
     }
 
@@ -194,6 +189,14 @@ impl Worker {
 
     pub(super) fn holds(&self, plan: PlanId) -> bool {
         self.leases.values().any(|held| held.lease.plan == plan)
+    }
+
+    /// Frees a plan that may not be whole on a device, and returns the leases that wait for it.
+    pub(super) fn discard(&mut self, device: DeviceIndex, plan: PlanId) {
+        for lease in self.waiting_on(device, plan) {
+            self.abandon(lease, Abandonment::Returned);
+        }
+        self.unload(device, plan);
     }
 
     fn waiting_on(&self, device: DeviceIndex, plan: PlanId) -> Vec<LeaseId> {

@@ -24,14 +24,14 @@ use pitchin_core::{
     id::{DeviceIndex, LeaseId, PlanId, WorkerId},
     limits::UNSETTLED_LEASES,
     text,
-    wire::{Abandonment, Brief, Cause, FromWorker, Refusal, ToWorker},
+    wire::{Abandonment, Brief, Cause, Delivery, FromWorker, Refusal, ToWorker},
 };
 use pitchin_net::Instant;
 
 pub use self::action::{Action, Event, IdleCause};
 use self::{
     fetch::Fetches,
-    lane::{Health, Lane},
+    lane::{COMPILE_TIME, Health, Lane, REOPEN_AFTER},
     leases::Held,
     respite::{Circumstances, Respite},
 };
@@ -109,7 +109,7 @@ impl Worker {
             let again = held.delivered.iter().map(|steps| FromWorker::Deliver(id, steps.clone()));
             self.actions.extend(again.map(Action::Send));
         }
-        let gone = self.lanes.iter().enumerate().filter(|(_, lane)| lane.health == Health::Gone);
+        let gone = self.lanes.iter().enumerate().filter(|(_, lane)| lane.next_attempt().is_some());
         self.actions.extend(gone.map(|(device, _)| Action::Send(FromWorker::Withdraw(device))));
         if self.respite.is_some() {
             self.send_respite();
@@ -172,14 +172,28 @@ impl Worker {
     pub fn handle_report(&mut self, device: DeviceIndex, report: Report, now: Instant) {
         let lane = &mut self.lanes[device];
         match report {
-            _ if matches!(lane.health, Health::Off | Health::Gone) => {}
-            Report::Ready(_) => lane.health = Health::Ready,
+            _ if lane.health == Health::Off => {}
+            Report::Ready(_) => {
+                if let Health::Withdrawn(_) = std::mem::replace(&mut lane.health, Health::Ready) {
+                    self.send(FromWorker::Restore(device));
+                }
+            }
+            Report::Stopped(_) if lane.next_attempt().is_some() => {
+                lane.health = Health::Withdrawn(now + REOPEN_AFTER);
+                self.actions.push_back(Action::Stop(device));
+            }
             Report::Started(lease) => lane.started(lease, now),
-            Report::Results(lease, steps) => self.deliver(lease, steps),
+            Report::Results(lease, steps) => {
+                let has_failed = matches!(steps[..], [Delivery::Abandoned(Abandonment::Failed(_))]);
+                let plan = self.leases.get(&lease).map(|held| held.lease.plan);
+                self.deliver(lease, steps);
+                // The fault may have been in compiling the plan, or in taking its shared buffers.
+                plan.filter(|_| has_failed).into_iter().for_each(|plan| self.discard(device, plan));
+            }
             Report::Over(lease) => lane.over(lease, now),
             Report::Stopped(reason) => {
                 let reason = text::one_line(&reason);
-                self.reset(device, Abandonment::Failed(reason.clone()), reason);
+                self.reset(device, Abandonment::Failed(reason.clone()), reason, now);
             }
         }
         self.advance(now);
@@ -189,18 +203,27 @@ impl Worker {
     pub fn handle_timeout(&mut self, now: Instant) {
         self.reconsider(now);
         for device in 0..self.lanes.len() {
-            let lane = &self.lanes[device];
+            let lane = &mut self.lanes[device];
+            if self.respite.is_none() && lane.next_attempt().is_some_and(|due| due <= now) {
+                lane.health = Health::Withdrawn(now + COMPILE_TIME);
+                self.actions.push_back(Action::Restart(device));
+            }
             if lane.deadline().is_none_or(|deadline| now < deadline) {
                 continue;
             }
             let first = &lane.running[0];
             if first.started.is_none() {
                 let reason = "a kernel took too long to compile";
-                self.reset(device, Abandonment::Failed(reason.into()), reason.into());
+                self.reset(device, Abandonment::Failed(reason.into()), reason.into(), now);
             } else if first.unwanted.is_some() {
-                self.reset(device, Abandonment::Returned, "a recalled task did not end".into());
+                self.reset(
+                    device,
+                    Abandonment::Returned,
+                    "a recalled task did not end".into(),
+                    now,
+                );
             } else {
-                self.reset(device, Abandonment::TimedOut, "a task ran out of time".into());
+                self.reset(device, Abandonment::TimedOut, "a task ran out of time".into(), now);
             }
         }
         self.advance(now);
@@ -214,16 +237,12 @@ impl Worker {
     /// When to call [`Self::handle_timeout`].
     pub fn poll_timeout(&self) -> Option<Instant> {
         let lanes = self.lanes.iter().map(|lane| lane.next_timeout(self.config.manners.intensity));
-        lanes.chain([self.circumstances.next_timeout()]).flatten().min()
-    }
-
-    /// Whether any device is left.
-    pub fn has_device(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.health != Health::Gone)
+        let attempts = self.lanes.iter().filter(|_| self.respite.is_none()).map(Lane::next_attempt);
+        lanes.chain(attempts).chain([self.circumstances.next_timeout()]).flatten().min()
     }
 
     /// Gives up an engine. Its first lease gets the blame, and the others go back to the broker.
-    fn reset(&mut self, device: DeviceIndex, blame: Abandonment, reason: String) {
+    fn reset(&mut self, device: DeviceIndex, blame: Abandonment, reason: String, now: Instant) {
         let lane = &mut self.lanes[device];
         let (name, reopening) = (lane.profile.name.clone(), lane.health == Health::Reopening);
         let running = lane.running.drain(..).map(|running| running.lease);
@@ -237,7 +256,7 @@ impl Worker {
         }
         self.tell(Event::DeviceFailed { name, reason });
         if reopening {
-            self.lanes[device].health = Health::Gone;
+            self.lanes[device].health = Health::Withdrawn(now + REOPEN_AFTER);
             self.send(FromWorker::Withdraw(device));
             self.actions.push_back(Action::Stop(device));
         } else {

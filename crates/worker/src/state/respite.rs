@@ -94,6 +94,7 @@ impl Worker {
         for device in 0..self.lanes.len() {
             match (self.lanes[device].health, respite) {
                 (Health::Ready | Health::Reopening, Some(_)) => self.switch_off(device),
+                (Health::Withdrawn(_), Some(_)) => self.actions.push_back(Action::Stop(device)),
                 (Health::Off, None) => {
                     self.lanes[device].health = Health::Reopening;
                     self.actions.push_back(Action::Restart(device));
@@ -131,6 +132,9 @@ impl Worker {
             (Some(respite), ..) => idle(respite.explain()),
             (_, Some(reason), ..) if !is_computing => {
                 idle((IdleCause::Reconnecting, format!("{reason}; trying again")))
+            }
+            _ if self.lanes.iter().all(|lane| lane.next_attempt().is_some()) => {
+                idle((IdleCause::Unsuited, "no device can be opened; trying again".into()))
             }
             (_, _, Some(reason), _) if newest.is_none() => {
                 idle((IdleCause::Unsuited, reason.clone()))

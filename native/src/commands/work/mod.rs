@@ -14,7 +14,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, stream};
-use pitchin_worker::{Cache, Config, Control, Shelf, WorkError};
+use pitchin_worker::{Cache, Config, Control, Shelf};
 use tracing::level_filters::LevelFilter;
 
 use self::status::Status;
@@ -117,14 +117,5 @@ async fn show(status: &RefCell<Status>) -> Infallible {
     loop {
         panel.show(status.borrow().lines(Instant::now()));
         tokio::time::sleep(REDRAW).await;
-    }
-}
-
-impl From<WorkError> for Failure {
-    fn from(error: WorkError) -> Self {
-        match error {
-            WorkError::Broker(error) => error.into(),
-            WorkError::NoDevice => Self::job(error),
-        }
     }
 }

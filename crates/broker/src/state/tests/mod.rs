@@ -1,5 +1,6 @@
 //! The broker against scripted peers, on a virtual clock.
 
+mod blame;
 mod jobs;
 mod leases;
 mod overruns;
@@ -45,6 +46,8 @@ struct Rig {
     /// Why workers were told that they are idle.
     idle: Vec<(PeerId, Option<String>)>,
     writes: Vec<(Write, Receipt)>,
+    /// What the tasks of an each job have come to, for a test that keeps count.
+    tallies: Vec<(Items, pitchin_core::task::Tally)>,
 }
 
 /// The steps that finish a task of the usual kernel.
@@ -70,9 +73,9 @@ impl Rig {
     /// A broker that has just started, and has found these jobs.
     fn start(seed: u64, stored: Vec<Stored>) -> Self {
         let now = Instant::now();
-        let (to_workers, to_submitter, idle, writes) = Default::default();
+        let (to_workers, to_submitter, idle, writes, tallies) = Default::default();
         let broker = Broker::new([7; 32], seed, stored, now);
-        let mut rig = Self { broker, now, to_workers, to_submitter, idle, writes };
+        let mut rig = Self { broker, now, to_workers, to_submitter, idle, writes, tallies };
         rig.act(|_, _| ());
         rig
     }

@@ -5,7 +5,7 @@ use pitchin_core::census::Activity;
 use super::*;
 
 impl Rig {
-    fn census(&mut self) -> pitchin_core::census::Census {
+    pub(super) fn census(&mut self) -> pitchin_core::census::Census {
         self.act(|broker, now| broker.handle_census(SUBMITTER, now));
         let Some(Outgoing::Submitter(ToSubmitter::Census(census))) = self.to_submitter.pop_back()
         else {

@@ -13,7 +13,7 @@ fn fault(kind: FaultKind, buffer: usize) -> Delivery {
 }
 
 fn lost() -> Abandonment {
-    Abandonment::Failed("the device\nwas lost".into())
+    Abandonment::Failed("the device was lost".into())
 }
 
 /// `A` finishes the task 0..2 and meets `fault` in the next, while `B` holds other items.
@@ -166,65 +166,6 @@ fn returning_leases_costs_nothing_and_does_not_spin() {
         rig.wait(TICK);
         lease = rig.lease(A);
     }
-}
-
-#[test]
-fn two_failures_in_a_row_bench_a_device_even_on_a_new_connection() {
-    let mut rig = Rig::running(spec(1000));
-    let first = rig.enlist(A);
-    rig.abandon(A, &first, lost());
-    rig.wait(TICK);
-    let second = rig.lease(A);
-    rig.abandon(A, &second, lost());
-    rig.leave(A);
-    rig.register(C, A, profile(), &[]);
-    let reasons = vec!["worker 1 (gpu): the device was lost".into()];
-    assert_eq!(rig.status().phase, Phase::Waiting { reasons });
-    assert_eq!(rig.enlist(B).items, 0..10);
-    rig.quiet();
-}
-
-/// Runs a lone device that fails the leases which `fails` picks, and counts those.
-fn failures(rig: &mut Rig, mut fails: impl FnMut(&Lease) -> bool) -> usize {
-    rig.join(A);
-    let mut count = 0;
-    while let leases @ [_, ..] = &rig.leases()[..] {
-        for (_, lease) in leases {
-            rig.now += SECOND / 100 * (lease.items.end - lease.items.start) as u32;
-            if fails(lease) {
-                count += 1;
-                rig.abandon(A, lease, lost());
-            } else {
-                rig.finish(A, lease);
-            }
-        }
-        rig.wait(TICK);
-    }
-    count
-}
-
-#[test]
-fn successes_between_do_not_earn_an_item_that_kills_the_device_more_tries() {
-    let mut rig = Rig::running(pinned(200, 10));
-    assert_eq!(failures(&mut rig, |lease| lease.items.contains(&15)), 2);
-    assert!(matches!(rig.status().phase, Phase::Waiting { .. }));
-}
-
-#[test]
-fn a_device_that_fails_now_and_then_finishes_the_job() {
-    let (mut rig, mut turns) = (Rig::running(pinned(3000, 10)), 1..);
-    assert!(failures(&mut rig, |_| turns.next().unwrap() % 7 == 0) > 10);
-    assert_eq!(rig.status().done, 3000);
-}
-
-#[test]
-fn an_item_that_fails_on_three_workers_fails_the_job() {
-    let mut rig = Rig::running(spec(1000));
-    for peer in [A, B, C] {
-        let lease = rig.enlist(peer);
-        rig.abandon(peer, &lease, lost());
-    }
-    assert_eq!(rig.failure(), "item 0 failed on several workers, last because the device was lost");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::*;
 use crate::fixtures::{search, sweep};
 
 /// The steps of a sweep's task that has run so many items, the last of which may have failed.
-fn swept(items: u64, failures: u64) -> Vec<Delivery> {
+pub(super) fn swept(items: u64, failures: u64) -> Vec<Delivery> {
     let sizes = vec![4 * items, 8, 20 * failures];
     let parts = sizes.iter().filter(|&&size| size > 0);
     let parts = parts.map(|&size| Delivery::Part(Blob::new(vec![0; size as usize].into())));

@@ -90,7 +90,7 @@ fn a_lost_engine_blames_its_first_lease_and_its_successor_gets_everything_afresh
 }
 
 #[test]
-fn a_device_that_does_not_open_again_is_withdrawn_for_good() {
+fn a_device_that_does_not_open_again_is_withdrawn_until_it_does() {
     let ways: [fn(&mut Rig); 2] =
         [|rig| rig.report(Report::Stopped("no adapter".into())), |rig| rig.wait(120 * SECOND)];
     for fail in ways {
@@ -101,12 +101,34 @@ fn a_device_that_does_not_open_again_is_withdrawn_for_good() {
         rig.has_sent(&[abandoned(1, Abandonment::Returned), FromWorker::Withdraw(0)]);
         assert_eq!(std::mem::take(&mut rig.orders).last(), Some(&Action::Stop(0)));
 
-        rig.report(Report::Ready(profile()));
         rig.receive(ToWorker::Forget(PLAN));
         rig.disconnect();
         rig.connect();
         rig.has_sent(&[register(&[]), FromWorker::Withdraw(0)]);
         rig.has_ordered(&[]);
-        assert!(!rig.worker.has_device());
+
+        // One attempt fails, one hangs, and one succeeds.
+        rig.wait(REOPEN_AFTER);
+        rig.report(Report::Stopped("no adapter".into()));
+        rig.wait(REOPEN_AFTER + COMPILE_TIME);
+        rig.has_ordered(&[
+            Action::Restart(0),
+            Action::Stop(0),
+            Action::Restart(0),
+            Action::Restart(0),
+        ]);
+        rig.report(Report::Ready(profile()));
+        rig.has_sent(&[FromWorker::Restore(0)]);
+        assert_eq!(rig.worker.poll_timeout(), None);
     }
+}
+
+#[test]
+fn a_plan_on_which_a_lease_has_failed_is_loaded_afresh() {
+    let mut rig = Rig::fed(100, 1);
+    rig.orders.clear();
+    rig.finish(1, vec![Delivery::Abandoned(Abandonment::Failed("out of memory".into()))]);
+    rig.receive(ToWorker::Lease(lease(2, 0..10)));
+    let load = Command::Load(brief(PLAN, 4, 0));
+    rig.has_ordered(&[Command::Unload(PLAN), load, Command::Open(lease(2, 0..10))].map(order));
 }

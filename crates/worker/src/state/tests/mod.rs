@@ -79,6 +79,7 @@ fn profile() -> Profile {
         vendor: "acme".into(),
         backend: "vulkan".into(),
         features: Default::default(),
+        operations: None,
         limits: Limits { storage_bytes: 32 * MIB, ..Limits::default() },
         endurance: pitchin_core::profile::Endurance::Watchdog,
         memory_bytes: 64 * MIB,
