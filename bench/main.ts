@@ -10,6 +10,7 @@ import { cpu, cpuTab, start } from "./cpu.js";
 import { firstResult } from "./first-result.js";
 import { manners, mannersTab } from "./manners.js";
 import type { Figure, Row } from "./measure.js";
+import { memory } from "./memory.js";
 import { npm } from "./npm.js";
 import { gpuDevice } from "./pool.js";
 import { stream } from "./stream.js";
@@ -24,6 +25,7 @@ const ROWS = new Map<string, Row>(
     native,
     tab,
     stream,
+    memory,
     cpu,
     "cpu-tab": cpuTab,
     start,

@@ -1,44 +1,20 @@
 // Whether a job larger than anyone's share of memory streams: peak memory, and time against size.
 
-import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
 import { affine } from "./affine.js";
 import { medians, seconds, type Figure, type Row } from "./measure.js";
 import { desktop, timeJob, type Parties } from "./pool.js";
+import { residentBytes } from "./resident.js";
 
 const MIB = 2 ** 20;
 const SAMPLE_MILLISECONDS = 50;
 
-/** A file under Linux's /proc. Its process or thread may have ended since it was listed. */
-function proc<T>(read: () => T, ifEnded: T): T {
-  try {
-    return read();
-  } catch {
-    return ifEnded;
-  }
-}
-
-/**
- * The peak resident bytes of a process, plus those of each of its descendants. The kernel keeps
- * these peaks, so a spike between two samples is not missed.
- */
-function peakBytes(pid: number | string): number {
-  const read = (file: string) => proc(() => readFileSync(`/proc/${pid}/${file}`, "utf8"), "");
-  const own = 1024 * Number(/^VmHWM:\s*(\d+) kB/m.exec(read("status"))?.[1] ?? 0);
-  const threads = proc(() => readdirSync(`/proc/${pid}/task`), []);
-  const children = threads.flatMap((id) => read(`task/${id}/children`).match(/\d+/g) ?? []);
-  return children.reduce((sum, child) => sum + peakBytes(child), own);
-}
-
 /** An element-wise job of 2 GiB, and one a tenth its size. */
 export const stream: Row = async ({ quick, rounds, folder }) => {
-  // Without this file, children would go uncounted.
-  assert.doesNotThrow(() => readFileSync("/proc/thread-self/children"), "this row needs Linux");
   const bytes = (quick ? 40 : 2048) * MIB;
   const peaks = new Map<string, number>();
   const sample = (parties: Parties): void => {
     for (const [party, { pid }] of Object.entries(parties)) {
-      peaks.set(party, Math.max(peaks.get(party) ?? 0, peakBytes(pid!)));
+      peaks.set(party, Math.max(peaks.get(party) ?? 0, residentBytes(pid!, "peak")));
     }
   };
 
