@@ -48,6 +48,7 @@ pub(crate) async fn check<D: Device>(
         about: String::new(),
         data: folder.path().into(),
         durability: Durability::Scratch,
+        peer_memory_bytes: 4 * BUDGET,
         assets: &[],
         admit: Box::new(|program| {
             let admitted = Kernel::admit(&program).map(|kernel| kernel.reflection().clone());
