@@ -293,10 +293,7 @@ export const CASES: Record<string, (pool: pools.Pool, kit: Kit) => Promise<void>
     same((await pool.jobs()).filter(({ state }) => state === "running" || state === "waiting"), []);
     same(await pool.run({ kernel: AFFINE, inputs: { xs: [1] } }).result, { ys: new Uint32Array([4]) });
   },
-};
 
-/** A GPU cannot be stopped, so these are for CPUs. */
-export const ENDLESS: typeof CASES = {
   async "an item that runs out of time is named"(pool) {
     const request = { kernel: SPINS, grid: 1, timeout: 1500 };
     const job = pool.run({ ...request, each: { "params.seed": { from: 2, to: 4 } }, keepGoing: true });

@@ -12,7 +12,7 @@ import type { ProgramJob } from "../../web/package/job.js";
 import type { LocalOptions } from "../../web/package/pool.js";
 import { host, html, scratch } from "../install/project.js";
 import { launch } from "./chromium.js";
-import { AFFINE, CASES, drawn, ENDLESS, iota, refusal, wgsl, type Package } from "./package-cases.js";
+import { AFFINE, CASES, drawn, iota, refusal, wgsl, type Package } from "./package-cases.js";
 import { entry, load } from "./package-load.js";
 import { binary, end, pitchin as cli, serve } from "./pitchin.js";
 
@@ -54,8 +54,8 @@ async function visit(t: TestContext): Promise<Page> {
 declare const window: { pitchin: Package };
 
 const VENUES: [string, string | LocalOptions, typeof CASES][] = [
-  ["with a broker", broker.admin, { ...CASES, ...ENDLESS }],
-  ["alone", { cores: 2 }, { ...CASES, ...ENDLESS }],
+  ["with a broker", broker.admin, CASES],
+  ["alone", { cores: 2 }, CASES],
 ];
 
 for (const [venue, where, cases] of VENUES) {
@@ -73,7 +73,7 @@ for (const [venue, where, cases] of VENUES) {
   test(`in a page, ${venue}`, LIMIT, async (t) => {
     const page = await visit(t);
     await page.evaluate(`(async () => {
-      window.cases = await import("/cases.js").then((it) => ({ ...it.CASES, ...it.ENDLESS }));
+      window.cases = await import("/cases.js").then((it) => it.CASES);
       window.probe = new Uint8Array(await (await fetch("/probe.wasm")).arrayBuffer());
       window.pool = await pitchin.${typeof where === "string" ? "connect" : "local"}(${JSON.stringify(where)});
     })()`);
@@ -108,6 +108,14 @@ test("a link that the command line has narrowed runs its job in a page, and no o
     return [await run(7, 10), await run(7, 11), await run(8, 10), await pool.jobs(), elsewhere];
   }, [kernel, links] as const);
   assert.deepEqual(outcomes, ["70,71", "input", "rate", [], "refused"]);
+});
+
+test("jobs whose results have been taken make way in a link's quota", LIMIT, async (t) => {
+  const link = await cli("invite", "create", "--broker", broker.admin, "--submitter", "--quota", "1MiB");
+  const pool = await pitchin.connect(link.trim());
+  t.after(() => pool.close());
+  for (let job = 0; job < 4; job++) await pool.run({ kernel: AFFINE, inputs: { xs: iota(100_000) } }).result;
+  assert.equal((await pool.jobs()).length, 1);
 });
 
 test("rows come while a job runs, and it outlives its broker and its pool", LIMIT, async (t) => {

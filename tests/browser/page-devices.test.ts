@@ -90,16 +90,16 @@ rigged("a core that does not load, or that dies, is named as the cause", async (
   }
 });
 
-rigged("a core in an endless loop is ended", async (rig) => {
-  const endless = SQUARES.replace(
+rigged("a core whose task is slow in no one loop is ended", async (rig) => {
+  const slow = SQUARES.replace(
     "squares[id.x] = id.x * id.x;",
-    "while squares[0] != 1 { squares[0] += 2; }",
+    "for (var k = 0u; k < 100000u; k++) { squares[id.x] = 3u * squares[id.x] + k; }",
   );
   const page = await rig.start(await rig.tab(), { use: "CPU only" });
   await reach(page, "idle");
   const cores = page.workers().slice(1);
   assert.notEqual(cores.length, 0);
-  const run = rig.run(endless, ["--grid", "1", "--shape", "squares=1", "--timeout", "200ms"]);
+  const run = rig.run(slow, ["--grid", "1", "--repeat", "1000000", "--timeout", "500ms"]);
   const ends = cores.map((core) => core.waitForEvent("close"));
   await Promise.all([assert.rejects(run, /error: .*--timeout/), ...ends]);
   await says(page, "#devices", "last fault: a task ran out of time");

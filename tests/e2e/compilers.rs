@@ -1,5 +1,7 @@
 //! A kernel that takes a compiler too much time or memory gets an error, and its host lives.
 
+use std::{collections::HashSet, thread, time::Duration};
+
 use serde_json::Value;
 use sysinfo::Signal;
 use tempfile::TempDir;
@@ -11,6 +13,12 @@ const OUT: &str = "var<storage, read_write> out: array<u32>;";
 
 fn job(source: String) -> Job {
     Job::new(source).args("--grid 64 --shape out=64").output("out")
+}
+
+/// A kernel that takes a while to check.
+fn long() -> Job {
+    let sum = |k| format!("fn f{k}(i: u32) -> u32 {{ return i{}; }}\n", "+i".repeat(100));
+    job(kernel(&(String::from_iter((0..4000).map(sum)) + OUT), "out[i] = i;"))
 }
 
 fn runs_a_job(link: &str) {
@@ -25,8 +33,7 @@ fn a_broker_bounds_the_memory_of_admission() {
     let mut broker = Process::start(serve.arg("--data").arg(data.path()).env(VARIABLE, "48MiB"));
     let links: Value = broker.await_line("\"admin\"").parse().unwrap();
     let link = links["admin"].as_str().unwrap();
-    let sum = |k| format!("fn f{k}(i: u32) -> u32 {{ return i{}; }}\n", "+i".repeat(100));
-    let long = job(kernel(&(String::from_iter((0..4000).map(sum)) + OUT), "out[i] = i;"));
+    let long = long();
     long.finish(long.start(link)).fails(2, &["could not check", "more than 48 MiB of memory"]);
     let _worker = Worker::start(link, "desktop", Device::Cpu);
     runs_a_job(link);
@@ -36,8 +43,17 @@ fn a_broker_bounds_the_memory_of_admission() {
 fn a_broker_bounds_the_time_of_admission() {
     let pool = Pool::native(Device::Cpu);
     pool.runs_a_job();
-    pool.broker.process.children().into_iter().for_each(|child| signal(child, Signal::Stop));
-    pool.run(&job(kernel(OUT, "out[i] = i;"))).fails(2, &["more than 20 seconds"]);
+    // The process that checked that kernel is found frozen first, and its successor runs out of time.
+    let (link, long, mut frozen) = (&pool.broker.admin, long(), HashSet::new());
+    thread::scope(|scope| {
+        let run = scope.spawn(|| long.finish(long.start(link)));
+        while !run.is_finished() {
+            let children = pool.broker.process.children().into_iter();
+            children.filter(|&it| frozen.insert(it)).for_each(|it| signal(it, Signal::Stop));
+            thread::sleep(Duration::from_millis(20));
+        }
+        run.join().unwrap().fails(2, &["could not check", "more than 20 seconds"]);
+    });
     pool.run(&job(kernel(OUT, "out[i] = i;"))).succeeds();
 }
 

@@ -121,6 +121,22 @@ fn a_quota_counts_inputs_and_outputs_and_deleting_a_job_makes_room() {
 }
 
 #[test]
+fn a_job_keeps_its_room_until_all_its_outputs_are_collected() {
+    let pool = Pool::native(Device::Cpu);
+    let [link, _] = invite(&pool.broker, "--submitter --quota 1MiB");
+    let buffers = "var<storage, read_write> a: array<u32>;
+        var<storage, read_write> b: array<u32>;";
+    let both = Job::new(kernel(buffers, "a[i] = i; b[i] = i;")).args("--grid 100000");
+    let (both, next) = (both.output("a").output("b"), Job::collatz(100_000));
+    let id = both.detach(&link);
+    both.manage(&link, &format!("wait {id}")).succeeds();
+    both.manage(&link, &format!("results {id} --out a=a.npy")).succeeds();
+    next.finish(next.start(&link)).fails(1, &["quota of 1 MiB"]);
+    both.manage(&link, &format!("results {id} --out a=a.npy --out b=b.npy")).succeeds();
+    next.finish(next.start(&link)).succeeds();
+}
+
+#[test]
 fn results_that_no_plan_foresees_count_as_they_come() {
     let pool = Pool::native(Device::Cpu);
     let [link, _] = invite(&pool.broker, "--submitter --quota 1MiB");

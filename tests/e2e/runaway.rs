@@ -10,6 +10,7 @@ on_every_device!(
     an_endless_item_fails_alone_if_the_job_keeps_going,
     a_task_that_runs_out_of_fuel_starts_again_from_its_inputs,
     loops_around_barriers_are_right_when_they_need_more_fuel,
+    a_loop_does_not_pay_for_one_that_it_skips,
 );
 
 const BUFFERS: &str = "var<storage, read_write> ys: array<u32>;
@@ -78,6 +79,17 @@ fn an_endless_loop_is_named_and_the_next_job_runs(pool: &Pool) {
             "that steers a barrier",
             ROUNDS,
             "x += rounds(2u * lane);\nif rounds(n) > 1u { workgroupBarrier(); }",
+        ),
+        (
+            "that steers a barrier, inside a counted one",
+            ROUNDS,
+            "for (var k = 0u; k < 1000u * n; k++) { x += rounds(lane); }
+            if rounds(n + 1u) > 1u { workgroupBarrier(); }",
+        ),
+        (
+            "around a small one",
+            "",
+            "while n > 0u { // here\nfor (var k = 0u; k < 1000u; k++) { x = step(x); }\n}",
         ),
         (
             "counted",
@@ -161,6 +173,18 @@ fn loops_around_barriers_are_right_when_they_need_more_fuel(pool: &Pool) {
     let steered = job(ROUNDS, body, "--grid 64 --set n=6000");
     pool.run(&steered).succeeds();
     assert_words(&steered.words("ys"), (0..64).map(|i| i + 3000 * i + 3));
+}
+
+fn a_loop_does_not_pay_for_one_that_it_skips(pool: &Pool) {
+    let body = "for (var k = 0u; k < select(1u, n, i == 0u); k++) {
+        if k == 0u { for (var j = 0u; j < 1000u; j++) { ys[i] = step(ys[i]); } }
+        x = step(x);
+    }
+    x += ys[i];";
+    let job = job("", body, "--grid 64 --set n=1000000 --timeout 20s");
+    pool.run(&job).succeeds();
+    let own = |i| stepped(i, if i == 0 { 1_000_000 } else { 1 });
+    assert_words(&job.words("ys"), (0..64).map(|i| own(i).wrapping_add(stepped(0, 1000))));
 }
 
 /// A loop that takes any GPU well over a second.

@@ -118,6 +118,8 @@ pub enum Piece<'a> {
 pub struct Arrays<'a> {
     /// The outputs that are wanted.
     pub outputs: Vec<Output>,
+    /// Whether the job holds nothing else.
+    pub takes_all: bool,
     plan: &'a Plan,
     labels: &'a Labels,
     take: &'a dyn Fn(Piece<'_>),
@@ -156,9 +158,12 @@ impl<'a> Arrays<'a> {
             return Err(RequestError::NotKept { name: name.clone(), kept: text::names(kept) });
         }
         let (unwanted, wants_runs) = (future::maybe_done(unwanted), names != Some(&[]));
+        let takes_all =
+            if plan.command.is_some() { wants_runs } else { outputs.len() == kept.len() };
         let (outcomes, item, failures, failed) = Default::default();
         Ok(Self {
             outputs,
+            takes_all,
             plan,
             labels,
             take,

@@ -53,6 +53,8 @@ pub const WORKGROUP_INVOCATIONS: u64 = 1024;
 pub const INVOCATION_BYTES: u64 = 64 << 10;
 /// The devices of one worker.
 pub const WORKER_DEVICES: usize = 64;
+/// The named operations of one device.
+pub const DEVICE_OPERATIONS: usize = 64;
 /// The leases that one device holds at a time.
 pub const DEVICE_LEASES: usize = 3;
 /// The leases of one device that are not settled, those that it has finished included.

@@ -167,9 +167,9 @@ impl Brief {
         )
     }
 
-    /// Why a job fails whose `item` has run out of time on `device`, in no one loop.
-    pub fn slow_job(&self, item: u64, device: &str) -> String {
-        format!("item {item} ran for more than {:?} on {device}; raise --timeout", self.timeout)
+    /// Why a job fails whose `item` has run out of time, in no one loop.
+    pub fn slow_job(&self, item: u64) -> String {
+        format!("item {item} ran for more than {:?}; raise --timeout", self.timeout)
     }
 
     /// The verdict on an item that was still in the loop at `place` when its time was up.

@@ -326,7 +326,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             let failure = Failure::new(item, Verdict::TimedOut(timeout), &[]);
             self.job.take(device, 1, TaskResult::failed(&brief.plan, &failure))?;
         } else {
-            return Ok(Some(Stop::Failed(brief.slow_job(item, device))));
+            return Ok(Some(Stop::Failed(brief.slow_job(item))));
         }
         if !self.job.is_over() {
             self.load()?;

@@ -271,6 +271,7 @@ impl Jobs {
         let observe = |event: Event<'_>| display.show(event);
         self.client.download(id, &plan, (&ready, is_snapshot), &mut collector, observe).await?;
         drop(display);
+        let has_taken_all = collector.has_taken_all(&plan);
         let missing = collector.finish().map_err(Failure::job)?;
 
         status.notices.iter().for_each(console::notice);
@@ -282,7 +283,7 @@ impl Jobs {
             };
             let first = fraction(ready.items, status.items);
             console::notice(format_args!("these results cover the first {first}{rest}"));
-        } else if missing == 0 {
+        } else if has_taken_all && missing == 0 {
             // The results are safe either way. At worst, `run` fetches them again.
             _ = self.client.collected(id).await;
         }

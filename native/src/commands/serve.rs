@@ -28,7 +28,6 @@ pub(crate) async fn serve(args: args::Serve, json: bool) -> Result<(), Failure> 
     let (name, about) = (name.unwrap_or(options.name), about.unwrap_or_default());
     let options = Options { exposure, url: url.or(behind_proxy.flatten()), name, about, ..options };
     let peer_memory_bytes = args.peer_memory.unwrap_or(options.peer_memory_bytes);
-    allow_many_files();
     let server =
         Server::bind(Options { peer_memory_bytes, ..options }).await.map_err(
             |error| match error {
@@ -76,6 +75,7 @@ pub(super) fn address(share: bool, port: u16) -> SocketAddr {
 
 /// A durable broker with nothing in front of it.
 pub(super) fn options(listen: SocketAddr, data: PathBuf, admitter: Admitter) -> Options {
+    allow_many_files();
     let admit = Box::new(move |program| {
         let admitter = admitter.clone();
         Box::pin(async move { admitter.admit(&program).await }) as _

@@ -180,7 +180,9 @@ impl Server {
         let seed = getrandom::u64().expect("the operating system has a source of randomness");
         let mut broker = Broker::new(keys.leases, seed, jobs, Instant::now());
         let invites = Invites::open(&data, durability)?;
-        invites.all()?.into_iter().for_each(|(id, record)| broker.set_quota(id, record.quota));
+        for (id, record) in invites.all()? {
+            broker.set_terms(id, &record.grant, record.quota);
+        }
         let (hub, handle) = Hub::new(broker, writer);
         let link = Link { url, token: keys.invite, fingerprint };
         let gate = Gate::new(keys, link, invites)?;

@@ -293,6 +293,10 @@ async fn encode(outgoing: Outgoing, purpose: Purpose, shared: &Arc<Shared>) -> R
     let answer = move || match (read(&shared.reader), purpose) {
         (Ok(bytes), Purpose::Work) => Ok(wire::encode(&ToWorker::Data(Some(bytes)))),
         (Ok(bytes), Purpose::Submit) => Ok(wire::encode(&ToSubmitter::Data(bytes))),
+        (Err(error), _) if !error.is_final() => {
+            tracing::error!(%job, %error, "the store cannot be read");
+            Err(Some(Cause::Busy.because("it cannot read its store just now")))
+        }
         (Err(error), Purpose::Submit) => Err(Some(Cause::Storage.because(error))),
         (Err(error), Purpose::Work) => {
             shared.hub.unreadable(job, error.to_string());

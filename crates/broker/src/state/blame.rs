@@ -7,6 +7,7 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use pitchin_core::{
+    breaker::REST,
     id::{JobId, PlanId},
     job::Ending,
     plan::Items,
@@ -35,6 +36,11 @@ pub(super) struct Blame {
     has_worked: bool,
     /// When the first failure was since one last did.
     failing_since: Option<Instant>,
+    /// The untrusted devices that have failed before any finished a lease, and the last reason.
+    /// Once they are [`TRIES`], they are spared the job for a while.
+    victims: BTreeSet<Contributor>,
+    reason: String,
+    has_had_second_chance: bool,
 }
 
 #[derive(Debug)]
@@ -58,6 +64,10 @@ impl Blame {
 
     pub(super) fn succeed(&mut self) {
         (self.has_worked, self.failing_since) = (true, None);
+    }
+
+    pub(super) fn spares(&self, device: Contributor) -> bool {
+        self.victims.len() >= TRIES && self.victims.contains(&device)
     }
 
     /// Forgets the failures on items that have a result by now.
@@ -127,6 +137,15 @@ impl Broker {
         conduct.fail(plan.job, &reason, suspect, now);
         let (counts, is_benched) = (conduct.is_trusted, conduct.bench.is_some());
         blame.tries.extend(open.clone().map(|items| Try { items, by, counts, bars: false }));
+        // What a driver says may give its device away.
+        let reason = match self.quotas.is_public(job.owner) {
+            true => "a device failed".to_owned(),
+            false => reason,
+        };
+        if !(counts || blame.has_worked) {
+            blame.victims.insert(by);
+            blame.reason.clone_from(&reason);
+        }
         let (since, timeout) = (*blame.failing_since.get_or_insert(now), job.brief.timeout);
         let tries = |items: &Items| blame.on(items).filter(|it| it.counts).count();
         let culprit = open.filter(|it| counts && it.end - it.start == 1 && tries(it) >= TRIES);
@@ -175,8 +194,37 @@ impl Broker {
         })
     }
 
+    /// Gives a job's victims a second chance. If it takes down as many again, it has failed.
+    fn watch_victims(&mut self, id: JobId, now: Instant) {
+        let job = &self.jobs[&id];
+        let is_at_it = |device: &Device| {
+            device.leases.iter().any(|active| active.lease.plan.job == id)
+                && !device.is_frozen(&job.brief, now)
+        };
+        let is_anyone_left =
+            self.able(job).next().is_some() || self.pool.devices.values().any(is_at_it);
+        let blame = &mut self.jobs.get_mut(&id).expect("it was just there").blame;
+        let has_rested = blame.failing_since.is_some_and(|since| since + REST <= now);
+        if blame.has_worked || (has_rested && !blame.has_had_second_chance) {
+            blame.has_had_second_chance = true;
+            blame.victims.clear();
+            self.offer(id, now);
+        } else if blame.has_had_second_chance && !is_anyone_left {
+            let reason = format!(
+                "every device that tried the job has failed, and again a minute later; the last \
+                 failed because {}",
+                blame.reason
+            );
+            self.end(id, Ending::Failed(reason), now);
+        }
+    }
+
     /// Follows the workers that have come and gone.
     pub(super) fn watch_suspects(&mut self, now: Instant) {
+        let harmful = self.jobs.values().filter(|job| job.blame.victims.len() >= TRIES);
+        for id in harmful.map(Job::id).collect::<Vec<_>>() {
+            self.watch_victims(id, now);
+        }
         let troubled = self.ready.values().filter(|id| !self.jobs[id].blame.is_empty());
         for id in troubled.copied().collect::<Vec<_>>() {
             if self.review(id) {

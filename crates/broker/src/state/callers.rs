@@ -12,7 +12,7 @@ use pitchin_core::{
     wire::{Cause, FromSubmitter, Refusal},
 };
 
-use super::{Broker, job::Stage, submitters::unknown};
+use super::{Broker, submitters::unknown};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -87,11 +87,8 @@ impl Broker {
         };
         let recent: &mut VecDeque<_> = self.visits.entry(invite).or_default();
         recent.retain(|&then| now < then + MINUTE);
-        let running = self
-            .jobs
-            .values()
-            .filter(|job| job.owner == Some(invite) && !matches!(job.stage, Stage::Uploading(_)));
-        if recent.len().max(running.count()) >= per_minute as usize {
+        let unfinished = self.jobs.values().filter(|job| job.owner == Some(invite));
+        if recent.len().max(unfinished.count()) >= per_minute as usize {
             let why = format!(
                 "this link runs {per_minute} jobs a minute, and as many at once; try again soon"
             );

@@ -10,7 +10,7 @@ use pitchin_core::{
 };
 
 use super::{
-    Broker, RETENTION, Then,
+    Broker, RETENTION, Then, UPLOAD_PATIENCE, VISITOR_PATIENCE,
     job::{Job, Stage},
     quotas::Charge,
 };
@@ -149,7 +149,7 @@ impl Broker {
         self.fill(&freed, now);
     }
 
-    /// Removes the jobs that are past their retention, and ends those whose upload has stopped.
+    /// Removes the jobs that are past their retention.
     pub(super) fn sweep(&mut self, now: Instant) {
         let expired: Vec<_> = self.ended.extract_if(.., |_, kept| kept.expiry <= now).collect();
         for (id, Kept { record, .. }) in expired {
@@ -159,8 +159,15 @@ impl Broker {
             self.quotas.release(id);
             self.write(id, Write::Remove, Then::Nothing);
         }
+    }
+
+    /// Ends the jobs whose upload has stopped.
+    pub(super) fn watch_uploads(&mut self, now: Instant) {
         let is_abandoned = |job: &&Job| match job.stage {
-            Stage::Uploading(heard) => heard + job.patience <= now,
+            Stage::Uploading(heard) if self.quotas.is_public(job.owner) => {
+                heard + VISITOR_PATIENCE <= now
+            }
+            Stage::Uploading(heard) => heard + UPLOAD_PATIENCE <= now,
             _ => false,
         };
         for id in self.jobs.values().filter(is_abandoned).map(Job::id).collect::<Vec<_>>() {

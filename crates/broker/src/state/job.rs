@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use bytes::Bytes;
@@ -54,6 +54,8 @@ pub(super) enum Objection<'a> {
     Unavailable(&'a str),
     #[error("it has failed on this job, and waits while other devices try those items")]
     Tried,
+    #[error("the job has failed on it and on others, and has worked on none")]
+    Spared,
     #[error(transparent)]
     Unfit(Mismatch),
     #[error(
@@ -68,8 +70,6 @@ pub(super) struct Job {
     pub(super) turn: u64,
     pub(super) brief: Arc<Brief>,
     pub(super) owner: Option<InviteId>,
-    /// How long its inputs may stop arriving.
-    pub(super) patience: Duration,
     /// That of its inputs counts the blobs that have arrived.
     pub(super) fingerprint: Fingerprint,
     task_size: Option<u64>,
@@ -132,7 +132,6 @@ impl Job {
         Self {
             turn,
             owner,
-            patience: super::UPLOAD_PATIENCE,
             needs: plan.least_needs(spec.task_size.unwrap_or(1)),
             digests: spec.kernels().iter().map(Program::digest).collect(),
             brief: Arc::new(Brief { id, name, kernels, plan, timeout: spec.timeout }),
@@ -230,6 +229,9 @@ impl Job {
         }
         if let Some(why) = device.rest().or(conduct.bench.as_deref()) {
             return Some(Objection::Unavailable(why));
+        }
+        if self.blame.spares((device.worker, index)) {
+            return Some(Objection::Spared);
         }
         let has_nothing_else = || self.has_work() && self.free(profile, true).next().is_none();
         let by = ((device.worker, index), profile.endurance);

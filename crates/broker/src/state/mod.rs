@@ -244,6 +244,7 @@ impl Broker {
     /// The time that [`Self::poll_timeout`] named has come.
     pub fn handle_timeout(&mut self, now: Instant) {
         self.next_tick = now + TICK;
+        self.watch_uploads(now);
         self.watch_devices(now);
         self.watch_suspects(now);
         self.watch_long_items(now);

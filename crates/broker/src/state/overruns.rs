@@ -104,6 +104,7 @@ impl Broker {
         let (item, mark) = (items.start, mark.clone());
         let is_able = |(&(_, index), device): (&DeviceKey, &super::pool::Device)| {
             device.profile.endurance > mark.exceeds
+                && !device.is_frozen(&job.brief, now)
                 && matches!(
                     job.objection(device, index),
                     None | Some(Objection::Long(_) | Objection::Tried)

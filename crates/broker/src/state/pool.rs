@@ -9,7 +9,9 @@ use pitchin_core::{
     Profile,
     id::{DeviceIndex, LeaseId, WorkerId},
     limits::{DEVICE_LEASES, UNSETTLED_LEASES},
+    operation::Operation,
     text,
+    wire::Brief,
 };
 
 use super::{
@@ -18,6 +20,9 @@ use super::{
     conduct::{self, Conduct},
 };
 use crate::record::Contributor;
+
+/// What is kept of an operation's name. A census lists them all, for every device.
+const OPERATION_NAME_BYTES: usize = 32;
 
 /// A device on one connection.
 pub(super) type DeviceKey = (PeerId, DeviceIndex);
@@ -66,7 +71,7 @@ impl Pool {
         key: DeviceKey,
         worker: WorkerId,
         name: &str,
-        profile: Profile,
+        mut profile: Profile,
         now: Instant,
     ) {
         // The speed is the worker's word. It sizes only the first lease, and within bounds.
@@ -75,6 +80,9 @@ impl Pool {
         self.ops_per_second += ops_per_second;
         let [name, device, vendor, backend] =
             [name, &profile.name, &profile.vendor, &profile.backend].map(text::one_line);
+        for Operation { name, .. } in profile.operations.iter_mut().flatten() {
+            *name = text::one_line(&name[..name.floor_char_boundary(OPERATION_NAME_BYTES)]);
+        }
         // The broker may not have noticed the end of the worker's last connection.
         let twin = self.of_worker(worker).filter(|other| other.1 == key.1).last();
         let twin = twin.map(|twin| self.devices[&twin].conduct.clone());
@@ -158,6 +166,11 @@ impl Device {
         !(self.stalled || self.sitting_out || self.rest().is_some() || self.conduct.bench.is_some())
             && self.leases.len() < if self.conduct.failure.is_some() { 1 } else { DEVICE_LEASES }
             && self.leases.len() + self.settling < UNSETTLED_LEASES
+    }
+
+    /// Whether it has shown no progress for longer than any lease on this job may take.
+    pub(super) fn is_frozen(&self, job: &Brief, now: Instant) -> bool {
+        self.stalled && now - self.last_progress > job.allowance()
     }
 
     pub(super) fn hold(&mut self, active: Active, now: Instant) {

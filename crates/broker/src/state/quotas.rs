@@ -10,7 +10,7 @@ use std::{
 
 use pitchin_core::{
     JobSpec, Plan,
-    access::InviteId,
+    access::{Grant, InviteId},
     id::JobId,
     job::{Ending, State},
     plan::Role,
@@ -39,6 +39,7 @@ pub(super) struct Quotas {
 struct Account {
     /// Unknown for a link that ended before the broker started.
     quota: Option<u64>,
+    is_public: bool,
     used: u64,
 }
 
@@ -60,16 +61,19 @@ impl Charge {
         delivered: u64,
     ) -> Self {
         let outputs = plan.buffers.iter().filter(|buffer| buffer.output.is_some());
-        let foreseen = outputs.map(|buffer| match buffer.role {
+        let foreseen = outputs.clone().map(|buffer| match buffer.role {
             Role::Own { reduce: None, .. } => buffer.bytes.saturating_mul(plan.items),
             Role::Append { .. } | Role::Outcomes | Role::Failures => 0,
             _ => buffer.bytes,
         });
         let described = (wire::encoded_size(spec) + wire::encoded_size(plan)) as u64;
-        let fixed = plan.upload_bytes().saturating_add(Ended::LEAST_BYTES + described);
+        // Tasks that the broker sizes are too few to matter.
+        let tasks = spec.task_size.map_or(0, |size| plan.items.div_ceil(size.max(1)));
+        let rows = tasks.saturating_mul(ROW_BYTES * (1 + outputs.count() as u64));
+        let fixed = plan.upload_bytes().saturating_add(rows);
         Self {
             owner,
-            fixed,
+            fixed: fixed.saturating_add(Ended::LEAST_BYTES + described),
             foreseen: foreseen.fold(0, u64::saturating_add),
             delivered,
             folded_at: 0,
@@ -107,13 +111,17 @@ impl Quotas {
         self.charges.get(&job).map_or(0, Charge::bytes)
     }
 
+    /// Whether a job of this `owner`'s is a visitor's.
+    pub(super) fn is_public(&self, owner: Option<InviteId>) -> bool {
+        owner.and_then(|owner| self.accounts.get(&owner)).is_some_and(|it| it.is_public)
+    }
+
     /// Counts the results in a write.
     pub(super) fn note(&mut self, job: JobId, write: &Write) {
         let Some(mut charge) = self.charges.get(&job).copied() else { return };
         match write {
-            Write::Results { tasks, chunks, .. } => {
-                let rows = (tasks.len() + chunks.len()) as u64 * ROW_BYTES;
-                charge.delivered += rows + chunks.iter().map(|it| it.slice.size()).sum::<u64>();
+            Write::Results { chunks, .. } => {
+                charge.delivered += chunks.iter().map(|it| it.slice.size()).sum::<u64>();
                 self.overdrawn.extend((charge.delivered > charge.foreseen).then_some(job));
             }
             Write::Revise { restart: true, .. } => charge.delivered = 0,
@@ -124,9 +132,10 @@ impl Quotas {
 }
 
 impl Broker {
-    /// Bounds what the jobs of an invite may keep in the store.
-    pub fn set_quota(&mut self, invite: InviteId, bytes: Option<u64>) {
-        self.quotas.accounts.entry(invite).or_default().quota = bytes;
+    /// Says what an invite grants, and how many `bytes` its jobs may keep in the store.
+    pub fn set_terms(&mut self, invite: InviteId, grant: &Grant, bytes: Option<u64>) {
+        let account = self.quotas.accounts.entry(invite).or_default();
+        (account.quota, account.is_public) = (bytes, matches!(grant, Grant::Visitor(_)));
     }
 
     /// What the jobs of each invite count for.
@@ -142,7 +151,7 @@ impl Broker {
         now: Instant,
     ) -> Result<(), Refusal> {
         let Some(invite) = caller.invite else { return Ok(()) };
-        self.set_quota(invite, caller.quota);
+        self.set_terms(invite, &caller.grant, caller.quota);
         let Err((used, quota)) = self.make_room(invite, charge.bytes(), now) else { return Ok(()) };
         let (needed, used, most) = (Size(charge.bytes()), Size(used), Size(quota));
         Err(if charge.bytes() > quota {
@@ -196,14 +205,15 @@ impl Broker {
     /// Removes the oldest jobs that nobody waits for, if that makes room for `bytes` more. The
     /// error has the bytes that are used, and the quota.
     fn make_room(&mut self, invite: InviteId, bytes: u64, now: Instant) -> Result<(), (u64, u64)> {
-        let Some(&Account { quota: Some(quota), used }) = self.quotas.accounts.get(&invite) else {
+        let Some(&Account { quota: Some(quota), is_public, used }) =
+            self.quotas.accounts.get(&invite)
+        else {
             return Ok(());
         };
         let mut lacking = used.saturating_add(bytes).saturating_sub(quota);
         if lacking == 0 {
             return Ok(());
         }
-        let is_public = self.visits.contains_key(&invite);
         let is_spare = |Kept { record, expiry, .. }: &Kept| match is_public {
             true => *expiry + VISITOR_GRACE <= now + RETENTION,
             false => record.status.phase.state() == State::Done && record.fingerprint.is_none(),

@@ -262,7 +262,7 @@ impl Broker {
                 job.suspect.insert(items.clone());
             }
             (Abandonment::TimedOut, Some(open)) => {
-                let reason = brief.slow_job(open.start, &device.profile.name);
+                let reason = brief.slow_job(open.start);
                 self.fail_item(
                     key,
                     plan,

@@ -14,7 +14,6 @@ use pitchin_core::{
 
 use super::{
     Broker, Caller, Effect, Outgoing, PeerId, Then, UNFINISHED_JOBS, UNFINISHED_OF_A_LINK,
-    VISITOR_PATIENCE,
     job::{Job, Stage},
     quotas::Charge,
 };
@@ -105,7 +104,6 @@ impl Broker {
         self.totals.jobs_submitted += 1;
         let job =
             self.enrol(Unfinished { owner, ..Unfinished::new(id, (*spec).clone(), plan) }, now);
-        job.patience = caller.narrowing().map_or(job.patience, |_| VISITOR_PATIENCE);
         let brief = job.brief.clone();
         tracing::info!(job = %id, name = brief.name, items = brief.plan.items, "job submitted");
         self.write(id, Write::Create(brief, spec, owner), Then::Uploaded(peer, 0));

@@ -6,7 +6,7 @@ use pitchin_core::{
     Profile,
     blob::Slice,
     id::{JobId, PlanId, WorkerId},
-    limits::{UNSETTLED_LEASES, WORKER_DEVICES},
+    limits::{DEVICE_OPERATIONS, UNSETTLED_LEASES, WORKER_DEVICES},
     text,
     wire::{Cause, FromWorker, Lease, Refusal, ToWorker},
 };
@@ -81,6 +81,11 @@ impl Broker {
         }
         if held.len() > count * UNSETTLED_LEASES {
             let message = format!("a device holds at most {UNSETTLED_LEASES} leases");
+            return Err(Cause::Protocol.because(message));
+        }
+        let operations = devices.iter().filter_map(|profile| profile.operations.as_ref());
+        if operations.map(Vec::len).max() > Some(DEVICE_OPERATIONS) {
+            let message = format!("a device has at most {DEVICE_OPERATIONS} named operations");
             return Err(Cause::Protocol.because(message));
         }
         let requeued = self.supersede(worker, &held, now);

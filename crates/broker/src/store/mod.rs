@@ -27,7 +27,7 @@ use pitchin_core::{
     id::JobId,
     total::NotSubtotal,
 };
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 pub(crate) use self::invites::{InviteRecord, Invites};
 pub use self::write::{Outcome, Writer};
@@ -70,6 +70,15 @@ impl StoreError {
     /// Names the file that an I/O error is about.
     pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::File { path: path.into(), error }
+    }
+
+    /// Whether the data is gone for good, and not just out of reach, as when descriptors run out.
+    pub(crate) fn is_final(&self) -> bool {
+        match self {
+            Self::File { error, .. } => error.kind() == io::ErrorKind::NotFound,
+            Self::Database(error) => error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt),
+            _ => true,
+        }
     }
 }
 

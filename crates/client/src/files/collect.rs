@@ -161,6 +161,12 @@ impl<S: Screen> Collector<S> {
         self.items.describe(item)
     }
 
+    /// Whether the job holds nothing that was not asked for.
+    pub fn has_taken_all(&self, plan: &Plan) -> bool {
+        Wanted::kept(plan).all(|(buffer, _)| self.tensors.contains_key(&buffer))
+            && self.outcomes.iter().all(|(_, outcomes)| outcomes.unwanted.is_none())
+    }
+
     /// Makes every output durable, and puts those of the whole job in place: none appears unless
     /// all are whole. It returns how many of the files that were wanted are missing.
     pub fn finish(mut self) -> Result<u64, DataError> {

@@ -53,7 +53,7 @@ pub(super) struct Outcomes {
     /// Whether any run has written any file.
     has_files: bool,
     /// The first file that was written and not asked for.
-    unwanted: Option<String>,
+    pub(super) unwanted: Option<String>,
 }
 
 impl Route {

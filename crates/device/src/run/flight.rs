@@ -54,7 +54,8 @@ pub struct Finished<D: Device> {
     round: Round,
     memory: Lent<D>,
     completion: Completion,
-    /// The seconds since it was submitted, and those of them in which the device had nothing else.
+    submitted: Instant,
+    /// The seconds since then, and those of them in which the device had nothing else.
     waited: f64,
     busy: f64,
 }
@@ -143,14 +144,14 @@ impl<D: Device> Runner<D> {
             let now = Instant::now();
             let began = submitted.max(last_end.replace(now));
             let [waited, busy] = [submitted, began].map(|since| (now - since).as_secs_f64());
-            Finished { flight, round, memory, completion, waited, busy }
+            Finished { flight, round, memory, completion, submitted, waited, busy }
         });
         Ok(Running { fence: fence.boxed_local(), is_first, is_last })
     }
 
     /// Sees what has come of a round, and begins the next if one is due.
     pub async fn finish(&mut self, finished: Finished<D>) -> Result<Progress<D>, RunError> {
-        let Finished { mut flight, round, memory, completion, waited, busy } = finished;
+        let Finished { mut flight, round, memory, completion, submitted, waited, busy } = finished;
         let (reads, memory) = self.settle(completion, memory).await?;
         let job = memory.job.clone();
         if flight.stop.is_pulled() {
@@ -170,7 +171,8 @@ impl<D: Device> Runner<D> {
             Some((_, None, fault)) => return Ok(Progress::Done(vec![TaskResult::void(fault)])),
             Some((piece, Some(overrun), fault)) => {
                 let fuel = *round.fuel.get(overrun.pass).ok_or(RunError::Unfinished)?;
-                let is_exact = waited == busy && round.waves.iter().sum::<f64>() == 1.0;
+                let was_alone = waited == busy && self.last_compiled <= submitted;
+                let is_exact = was_alone && round.waves.iter().sum::<f64>() == 1.0;
                 let shortage = Shortage { pass: overrun.pass, fuel, seconds: waited, is_exact };
                 let remedy = throttle.as_mut().map_or(Remedy::TimedOut, |it| it.remedy(shortage));
                 let has_strayed = fault.is_some_and(|fault| fault.kind != FaultKind::PastGuess);

@@ -67,6 +67,8 @@ pub struct Runner<D: Device> {
     pub(crate) gauge: Option<Gauge>,
     /// When the device last finished a submission.
     last_end: Rc<Cell<Instant>>,
+    /// When it last finished compiling. Fences wait meanwhile, so their rounds seem longer.
+    last_compiled: Instant,
     budget: Budget,
     kernels: Kernels<D>,
     /// By the hash of their module, and the memory that they were rewritten for.
@@ -139,6 +141,7 @@ impl<D: Device> Runner<D> {
             profile,
             gauge: None,
             last_end: Rc::new(Instant::now().into()),
+            last_compiled: Instant::now(),
             budget: Budget::new(memory_bytes),
             kernels: Recent::new(),
             programs: Recent::new(),
@@ -180,6 +183,7 @@ impl<D: Device> Runner<D> {
             }
             passes.push(self.kernels.compile(&mut self.device, program, variant, operation).await?);
         }
+        self.last_compiled = Instant::now();
         let is_shared = |(_, buffer): &(_, &Buffer)| buffer.role == Role::Shared;
         let shared = plan.buffers.iter().enumerate().filter(is_shared);
         let shared =

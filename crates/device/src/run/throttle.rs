@@ -9,6 +9,9 @@ use pitchin_kernel::abi::MOST_FUEL;
 
 /// The longest that one loop may keep a GPU which drives a display. Windows resets it after two.
 const DISPLAY: f64 = 1.0;
+/// The most fuel on such a GPU, in the time that the self-test's would take to burn it. A loop that
+/// has been quick so far may be slow on other data.
+const DISPLAY_FUEL: f64 = 8.0 * DISPLAY;
 /// The fuel of an unknown kernel, in the time that the self-test's would take to burn it.
 const FIRST_FUEL: f64 = 0.05;
 const LEAST_FUEL: f64 = FIRST_FUEL / 256.0;
@@ -91,6 +94,11 @@ impl Gauge {
     fn slice(&self) -> (f64, f64) {
         if self.endurance == Endurance::Watchdog { (0.05, DISPLAY / 4.0) } else { (0.25, 1.0) }
     }
+
+    fn most_fuel(&self) -> u32 {
+        let most = (self.speed * DISPLAY_FUEL).clamp(16.0, MOST_FUEL.into()) as u32;
+        if self.endurance == Endurance::Watchdog { most } else { MOST_FUEL }
+    }
 }
 
 impl Throttle {
@@ -117,7 +125,7 @@ impl Throttle {
         let ration = |&Pass { width, speed, fixed, least, expected }| {
             let of_slice = (expected / target).max((fixed + least) / (speed * worst)).min(1.0);
             let fuel = (of_slice * speed * worst - fixed).min(speed * FIRST_FUEL).max(least);
-            let fuel = fuel.clamp(16.0, MOST_FUEL.into()) as u32;
+            let fuel = fuel.clamp(16.0, self.gauge.most_fuel().into()) as u32;
             Ration { width, of_slice, of_round: expected / ROUND.max(8.0 * latency), fuel }
         };
         self.passes.iter().map(ration).collect()
@@ -140,7 +148,7 @@ impl Throttle {
         let ending = match () {
             () if is_exact && seconds >= self.timeout => Some(Remedy::TimedOut),
             () if is_exact && is_watched && seconds >= 0.75 * DISPLAY => Some(Remedy::Beyond),
-            () => (fuel == MOST_FUEL).then_some(Remedy::Beyond),
+            () => (fuel == self.gauge.most_fuel()).then_some(Remedy::Beyond),
         };
         if let Some(ending) = ending {
             // The job's other items need not go a wave at a time because of this one.
@@ -240,6 +248,13 @@ mod tests {
             );
             assert!(model.longest() <= 1.001, "{:?}", model.slices);
         }
+    }
+
+    #[test]
+    fn a_loop_that_is_far_cheaper_than_it_looks_does_not_earn_fuel_without_end() {
+        let mut model = Model::new(Endurance::Watchdog, 600.0, 0.001);
+        assert_eq!(model.attempts(7.0 * SPEED), None);
+        assert_eq!(model.attempts(9.0 * SPEED), Some(Remedy::Beyond));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use naga::{AddressSpace, Block, Expression, Handle, Statement};
 
+use super::Target;
 use crate::{
     Kernel,
     admit::ir,
@@ -15,8 +16,11 @@ const UNIT: u64 = 16;
 const BUFFER_ACCESS: u64 = 48;
 /// What a barrier, a built-in function or an access to workgroup memory counts for.
 const SLOW_OPERATION: u64 = 8;
-/// The most operations in a loop that goes without fuel.
+/// The most operations in a loop whose rounds are not checked.
 const SMALL_LOOP: u64 = 1 << 18;
+/// The most in one that is free although others have fuel. A loop around it pays for it in every
+/// round, also in those that skip it.
+const FREE_LOOP: u64 = 1 << 9;
 /// The most in an invocation, with all such loops. Past it, every loop has fuel.
 const SMALL_KERNEL: u64 = 1 << 23;
 /// The most rounds that are counted to find a loop small.
@@ -26,22 +30,42 @@ const SMALL_ROUNDS: u32 = 4096;
 pub(super) struct Costs {
     /// Its loops, in the order in which they begin.
     pub(super) loops: Vec<Loop>,
-    /// The fuel that an invocation is worth, with one round of each loop that is not small.
+    /// The fuel that an invocation is worth, with one round of each loop that is not free.
     pub(super) fixed: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Loop {
-    /// The fuel that one round burns, unless the loop is small.
-    pub(super) toll: Option<u32>,
+    pub(super) toll: Toll,
     /// Whether it holds a barrier.
     pub(super) waits: bool,
+    /// Whether each round must look at its tank, even if the rounds can be counted beforehand.
+    pub(super) is_checked: bool,
+}
+
+/// The fuel that a loop burns.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Toll {
+    #[default]
+    Free,
+    /// It pays this for all its rounds before the first, and so keeps its constant bounds.
+    Once(u32),
+    EachRound(u32),
 }
 
 #[derive(Clone, Copy, Default)]
 struct Cost {
     operations: u64,
     waits: bool,
+    burns: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
+    small_loop: u64,
+    free_loop: u64,
+    /// Whether a loop [is checked](Loop::is_checked) if it holds one that burns fuel.
+    checks_nests: bool,
 }
 
 struct Walk<'a> {
@@ -49,28 +73,46 @@ struct Walk<'a> {
     writes: Writes,
     callees: &'a [Cost],
     loops: &'a mut Vec<Loop>,
-    small_loop: u64,
+    rules: Rules,
+}
+
+impl Rules {
+    const LENIENT: Self =
+        Self { small_loop: SMALL_LOOP, free_loop: SMALL_LOOP, checks_nests: false };
 }
 
 impl Costs {
-    pub(super) fn of(kernel: &Kernel) -> Self {
-        let lenient = Self::with(kernel, SMALL_LOOP);
-        if u64::from(lenient.fixed) * UNIT <= SMALL_KERNEL {
-            lenient
-        } else {
-            Self::with(kernel, 0)
+    pub(super) fn of(kernel: &Kernel, target: Target) -> Self {
+        let lenient = Self::bounded(kernel, Rules::LENIENT);
+        match target {
+            Target::Wgsl if lenient.burns_fuel() => {
+                Self::bounded(kernel, Rules { free_loop: FREE_LOOP, ..Rules::LENIENT })
+            }
+            _ => lenient,
         }
     }
 
-    pub(super) fn burns_fuel(&self) -> bool {
-        self.loops.iter().any(|each| each.toll.is_some())
+    /// The costs for tanks that are filled each time their loop begins, which only a check in the
+    /// loops around them can bound.
+    pub(super) fn with_checked_nests(kernel: &Kernel) -> Self {
+        Self::bounded(kernel, Rules { checks_nests: true, ..Rules::LENIENT })
     }
 
-    fn with(kernel: &Kernel, small_loop: u64) -> Self {
+    pub(super) fn burns_fuel(&self) -> bool {
+        self.loops.iter().any(|each| each.toll != Toll::Free)
+    }
+
+    fn bounded(kernel: &Kernel, rules: Rules) -> Self {
+        Some(Self::with(kernel, rules))
+            .filter(|costs| u64::from(costs.fixed) * UNIT <= SMALL_KERNEL)
+            .unwrap_or_else(|| Self::with(kernel, Rules { small_loop: 0, ..rules }))
+    }
+
+    fn with(kernel: &Kernel, rules: Rules) -> Self {
         let (mut loops, mut functions) = (Vec::new(), Vec::new());
         for scope in kernel.admitted.functions() {
             let (writes, callees) = (counted::writes(scope), &functions[..]);
-            let mut walk = Walk { scope, writes, callees, loops: &mut loops, small_loop };
+            let mut walk = Walk { scope, writes, callees, loops: &mut loops, rules };
             let mut cost = walk.block(&scope.function.body);
             for (_, variable) in scope.function.local_variables.iter() {
                 cost +=
@@ -88,13 +130,14 @@ fn fuel(operations: u64) -> u32 {
 }
 
 fn work(operations: impl Into<u64>) -> Cost {
-    Cost { operations: operations.into(), waits: false }
+    Cost { operations: operations.into(), ..Cost::default() }
 }
 
 impl std::ops::AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
         self.operations = self.operations.saturating_add(other.operations);
         self.waits |= other.waits;
+        self.burns |= other.burns;
     }
 }
 
@@ -116,12 +159,21 @@ impl Walk<'_> {
                 self.loops.push(Loop::default());
                 cost += self.block(body);
                 cost += self.block(continuing);
-                let most = (self.small_loop / cost.operations).min(SMALL_ROUNDS.into()) as u32;
-                let counted = Counted::of(self.scope, body, continuing);
+                let Rules { small_loop, free_loop, checks_nests } = self.rules;
+                let is_checked = checks_nests && cost.burns;
+                let most = (small_loop / cost.operations).min(SMALL_ROUNDS.into()) as u32;
+                let counted = Counted::of(self.scope, body, continuing).filter(|_| !is_checked);
                 let rounds = counted.and_then(|counted| counted.rounds(&self.writes, most));
-                let toll = rounds.is_none().then(|| fuel(cost.operations));
-                self.loops[position] = Loop { toll, waits: cost.waits };
-                cost.operations *= u64::from(rounds.unwrap_or(1));
+                let toll = match rounds.map(|rounds| cost.operations * u64::from(rounds)) {
+                    None => Toll::EachRound(fuel(cost.operations)),
+                    Some(whole) if whole > free_loop => Toll::Once(fuel(whole)),
+                    Some(whole) => {
+                        cost.operations = whole;
+                        Toll::Free
+                    }
+                };
+                cost.burns |= toll != Toll::Free;
+                self.loops[position] = Loop { toll, waits: cost.waits, is_checked };
             }
             Statement::Store { pointer, .. } | Statement::Atomic { pointer, .. } => {
                 cost += work(self.access(pointer));
@@ -129,7 +181,7 @@ impl Walk<'_> {
             Statement::ControlBarrier(_)
             | Statement::MemoryBarrier(_)
             | Statement::WorkGroupUniformLoad { .. } => {
-                cost += Cost { operations: SLOW_OPERATION, waits: true };
+                cost += Cost { waits: true, ..work(SLOW_OPERATION) };
             }
             Statement::Call { function, .. } => cost += self.callees[function.index()],
             // Lanes that disagree take every side of a branch.

@@ -15,7 +15,7 @@ use super::{
     Rewritten, Target, Variant, build,
     builder::{Builder, Value},
     copy::Copier,
-    cost::Costs,
+    cost::{Costs, Loop, Toll},
     faults::STRAYED,
     globals,
 };
@@ -50,7 +50,7 @@ pub(super) enum Tank {
 /// Rewrites a kernel with the best tanks that leave its barriers uniform.
 pub(super) fn with_fuel(kernel: &Kernel, variant: &Variant, costs: &Costs) -> Rewritten {
     // The loops that are `shared` draw on that tank, and the rest on their own.
-    let attempt = |shared: &[bool], tank| {
+    let attempt = |costs: &Costs, shared: &[bool], tank| {
         let tanks = |position: usize| if shared[position] { tank } else { Tank::Own };
         build(kernel, variant, Target::Wgsl, costs, &tanks)
     };
@@ -58,22 +58,26 @@ pub(super) fn with_fuel(kernel: &Kernel, variant: &Variant, costs: &Costs) -> Re
         built.module.functions.iter().all(|(_, it)| it.arguments.len() <= PARAMETERS)
             && barriers_are_uniform(&built.module)
     };
-    let mut shared: Vec<_> = costs.loops.iter().map(|each| each.waits).collect();
-    let usual = attempt(&shared, Tank::Common);
-    if is_legal(&usual) {
-        return usual;
-    }
-
-    // Some loop without a barrier decides whether one is reached.
-    shared.fill(true);
-    let doubtful = costs.loops.iter().enumerate().filter(|(_, it)| it.toll.is_some() && !it.waits);
-    for (position, _) in doubtful.take(TRIALS) {
-        shared[position] = false;
-        shared[position] = !is_legal(&attempt(&shared, Tank::Apart(1)));
-    }
-    Some(attempt(&shared, Tank::Common))
-        .filter(is_legal)
-        .unwrap_or_else(|| attempt(&shared, Tank::Apart(attempt(&shared, Tank::Apart(1)).apart)))
+    // The loops that hold a barrier, or that decide whether one is reached.
+    let steering = |costs: &Costs| {
+        let mut shared = vec![true; costs.loops.len()];
+        let loops = costs.loops.iter().enumerate();
+        for (position, _) in loops.filter(|(_, it)| it.toll != Toll::Free && !it.waits).take(TRIALS)
+        {
+            shared[position] = false;
+            shared[position] = !is_legal(&attempt(costs, &shared, Tank::Apart(1)));
+        }
+        shared
+    };
+    let in_common = |shared: Vec<_>| Some(attempt(costs, &shared, Tank::Common)).filter(is_legal);
+    in_common(costs.loops.iter().map(|each| each.waits).collect())
+        .or_else(|| in_common(steering(costs)))
+        .unwrap_or_else(|| {
+            let costs = Costs::with_checked_nests(kernel);
+            let shared = steering(&costs);
+            let depth = attempt(&costs, &shared, Tank::Apart(1)).apart;
+            attempt(&costs, &shared, Tank::Apart(depth))
+        })
 }
 
 impl Copier<'_, '_> {
@@ -99,8 +103,11 @@ impl Copier<'_, '_> {
             let continuing = this.new.swap_block(outer);
             this.new.push(Statement::Loop { body, continuing, break_if });
         };
-        let Some(toll) = self.rewriter.costs.loops[position].toll else {
-            return copy(self, Block::new(), 1);
+        let Loop { toll, is_checked, .. } = self.rewriter.costs.loops[position];
+        let (toll, is_prepaid) = match toll {
+            Toll::Free => return copy(self, Block::new(), 1),
+            Toll::Once(toll) => (toll, true),
+            Toll::EachRound(toll) => (toll, false),
         };
         let line = Status::line_bits(self.rewriter.kernel.lines.line(span));
         if let Some(signals) = self.rewriter.signals {
@@ -122,7 +129,15 @@ impl Copier<'_, '_> {
         let counted = Counted::of(self.old, body, continuing).filter(Counted::is_steady);
         let outer_depth = std::mem::take(&mut self.effects.apart);
         let is_apart = matches!(kind, Tank::Apart(_));
-        if let Some(counted) = counted.filter(|_| !is_apart) {
+        if is_prepaid {
+            let [toll, zero] = [toll, 0].map(|value| self.new.u32(value));
+            let left = burn(&mut self.new, tank, toll);
+            let condition = self.new.binary(left, Op::NotEqual, zero);
+            let outer = self.new.swap_block(Block::new());
+            copy(self, Block::new(), 1);
+            let accept = self.new.swap_block(outer);
+            self.new.push(Statement::If { condition, accept, reject: Block::new() });
+        } else if let Some(counted) = counted.filter(|_| !(is_apart || is_checked)) {
             let toll = self.new.u32(toll);
             let start = self.shorten(&counted, before, toll);
             copy(self, Block::new(), rounds);

@@ -150,7 +150,7 @@ pub(crate) fn rewrite(
     if !variant.suits(kernel.reflection()) {
         return Err(KernelError::new("the plan was made for another kernel"));
     }
-    let costs = Costs::of(kernel);
+    let costs = Costs::of(kernel, target);
     Ok(match target {
         Target::Wgsl => loops::with_fuel(kernel, variant, &costs),
         Target::Lowered => build(kernel, variant, target, &costs, &|_| Tank::Own),

@@ -20,7 +20,7 @@ use pitchin_core::{
     access::InviteRequest,
     census::{Activity, Census, Member},
     id::JobId,
-    job::Phase,
+    job::{Phase, State},
     link::Link,
     plan::Role,
     wire,
@@ -243,6 +243,10 @@ impl Venue {
                     Some((job, inputs)) => client.run(job, inputs, &mut arrays, observe).await?,
                     None => client.follow(id, &plan, &mut arrays, observe).await?,
                 };
+                if arrays.takes_all && status.phase.state() == State::Done {
+                    // The results are here either way. This lets the job make way in a quota.
+                    _ = client.collected(id).await;
+                }
                 self.keep(client);
                 status
             }

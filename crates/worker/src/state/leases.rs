@@ -35,7 +35,7 @@ impl Worker {
     pub(super) fn take(&mut self, lease: Lease, now: Instant) {
         let (id, device, plan) = (lease.id, lease.device, lease.plan);
         // A lease that crosses the news of a respite goes back with the others.
-        if device >= self.lanes.len() || self.leases.contains_key(&id) || self.respite.is_some() {
+        if device >= self.lanes.len() || self.is_known(id) || self.respite.is_some() {
             return;
         }
         let verdict = self.vet(&lease, now);
@@ -80,6 +80,12 @@ impl Worker {
         }
         self.lanes[device].waiting.push_back(id);
         self.command(device, Command::Open(lease));
+    }
+
+    /// Whether a lease is held, or is settled and still on a device.
+    fn is_known(&self, id: LeaseId) -> bool {
+        let mut running = self.lanes.iter().flat_map(|lane| &lane.running);
+        self.leases.contains_key(&id) || running.any(|it| it.lease == id)
     }
 
     /// The brief for a lease that the device can afford. A volunteer does not trust its broker to

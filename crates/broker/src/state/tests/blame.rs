@@ -80,7 +80,7 @@ fn broken_devices_and_closed_tabs_use_up_no_tries() {
         rig.leave(peer);
     }
     (6..=9).for_each(|peer| rig.join(PeerId(peer)));
-    assert_eq!((rig.toil(|_, _| true).len(), rig.benched()), (12, 4));
+    assert_eq!(rig.toil(|_, _| true).len(), 4);
     rig.join(A);
     rig.toil(|_, _| false);
     assert_eq!(rig.status().done, 1);
@@ -135,6 +135,39 @@ fn a_kernel_that_fails_on_every_item_benches_no_device_that_has_done_other_work(
         rig.toil(|_, lease| lease.plan.job == JOB);
         assert!(rig.failure().contains("made devices fail") && rig.benched() == 0, "{workers}");
     }
+}
+
+#[test]
+fn a_job_that_takes_down_a_fresh_pool_gets_two_tries_on_each_device() {
+    let mut rig = Rig::running(spec(100_000));
+    (1..=20).for_each(|peer| rig.join(PeerId(peer)));
+    assert_eq!(rig.toil(|_, _| true).len(), 20);
+    rig.wait(REST);
+    assert_eq!(rig.toil(|_, _| true).len(), 20);
+    assert!(rig.failure().ends_with("the last failed because the device was lost"));
+    assert_eq!(rig.benched(), 0);
+}
+
+#[test]
+fn broken_devices_do_not_fail_a_job_whose_first_lease_is_slow() {
+    let mut rig = Rig::running(spec(1000));
+    rig.enlist(PeerId(9));
+    (1..=3).for_each(|peer| rig.join(PeerId(peer)));
+    for _ in 0..3 {
+        rig.toil(|_, _| true);
+        rig.wait(REST);
+    }
+    assert!(!matches!(rig.status().phase, Phase::Ended(_)));
+}
+
+#[test]
+fn devices_that_all_stumble_at_the_start_of_a_job_finish_it() {
+    let mut rig = Rig::running(spec(1000));
+    (1..=3).for_each(|peer| rig.join(PeerId(peer)));
+    rig.toil(|_, _| true);
+    rig.wait(REST);
+    rig.toil(|_, _| false);
+    assert_eq!(rig.status().done, 1000);
 }
 
 #[test]

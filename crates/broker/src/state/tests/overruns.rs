@@ -62,11 +62,21 @@ fn a_long_item_fails_once_no_able_device_has_been_there_for_the_timeout() {
     rig.join(A);
     rig.serve(A, |_| true);
     rig.join_with(B, Endurance::Unbounded);
-    rig.wait(2 * TIMEOUT);
+    rig.wait(TIMEOUT + SECOND);
     rig.leave(B);
     rig.wait(TIMEOUT - SECOND);
     assert!(matches!(rig.status().phase, Phase::Waiting { .. }));
     rig.wait(2 * SECOND);
+    assert!(rig.failure().starts_with("the loop at k.wgsl:9 runs for longer than any device"));
+}
+
+#[test]
+fn a_frozen_tab_does_not_keep_a_long_item_alive() {
+    let mut rig = Rig::running(JobSpec { timeout: TIMEOUT, ..spec(1) });
+    rig.join(A);
+    rig.serve(A, |_| true);
+    rig.join_with(B, Endurance::Unbounded);
+    (0..3).for_each(|_| rig.wait(TIMEOUT));
     assert!(rig.failure().starts_with("the loop at k.wgsl:9 runs for longer than any device"));
 }
 

@@ -46,11 +46,45 @@ fn a_submitters_jobs_count_until_they_expire() {
     assert_eq!(rig.leave_job(&caller, 3), Ok(()));
 }
 
+fn public() -> Grant {
+    let plan = Plan::new(&spec(ITEMS), &[kernel(4)]).unwrap();
+    Grant::Visitor(Narrowing::new(spec(ITEMS), &plan, Vec::new(), None).unwrap().into())
+}
+
+/// A broker that has just started, with this job of a visitor's in its store.
+fn restarted(job: Unfinished) -> Rig {
+    let mut rig = Rig::with_jobs([Unfinished { owner: Some(INVITE), ..job }]);
+    rig.broker.set_terms(INVITE, &public(), Some(250_000));
+    rig
+}
+
+#[test]
+fn a_visitors_upload_is_given_up_after_a_minute_also_after_a_restart() {
+    let job = fixtures::uploaded(JOB, spec(ITEMS), &kernel(4));
+    let mut rig = restarted(Unfinished { uploaded: 0, ..job });
+    rig.wait(VISITOR_PATIENCE - SECOND);
+    assert!(matches!(rig.broker.jobs[&JOB].stage, Stage::Uploading(_)));
+    rig.wait(SECOND);
+    assert_eq!(rig.failure(), "its inputs stopped arriving");
+}
+
+#[test]
+fn a_visitor_is_not_told_what_a_driver_said() {
+    let job = JobSpec { timeout: SECOND, ..spec(ITEMS) };
+    let mut rig = restarted(fixtures::uploaded(JOB, job, &kernel(4)));
+    rig.join(A);
+    for _ in 0..3 {
+        let (lease, why) = (rig.leases().remove(0).1, Abandonment::Failed("Acme 9000 is lost".into()));
+        rig.send(A, FromWorker::Deliver(lease.id, vec![Delivery::Abandoned(why)]));
+        rig.commit();
+        rig.wait(SECOND);
+    }
+    assert!(rig.failure().ends_with("because a device failed"));
+}
+
 #[test]
 fn a_visitors_results_make_way_for_the_next_after_a_minute() {
-    let plan = Plan::new(&spec(ITEMS), &[kernel(4)]).unwrap();
-    let terms = Narrowing::new(spec(ITEMS), &plan, Vec::new(), None).unwrap();
-    let (mut rig, caller) = (Rig::with_jobs([]), holder(Grant::Visitor(terms.into())));
+    let (mut rig, caller) = (Rig::with_jobs([]), holder(public()));
     assert_eq!([1, 2, 3].map(|id| rig.leave_job(&caller, id)), [Ok(()), Ok(()), Err(Cause::Rate)]);
     rig.wait(60 * SECOND);
     assert_eq!(rig.leave_job(&caller, 3), Ok(()));

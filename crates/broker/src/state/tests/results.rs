@@ -179,7 +179,7 @@ fn after_a_timeout_items_run_singly_and_one_that_times_out_alone_fails_the_job()
     let singles = [(); 3].map(|()| rig.lease(A));
     assert_eq!(singles.each_ref().map(|lease| lease.items.clone()), [1..2, 2..3, 3..4]);
     rig.abandon(A, &singles[0], Abandonment::TimedOut);
-    assert!(rig.failure().starts_with("item 1 ran for more than 600s on gpu"));
+    assert_eq!(rig.failure(), "item 1 ran for more than 600s; raise --timeout");
 }
 
 #[test]
