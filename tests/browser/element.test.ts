@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { after, test, type TestContext } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import type { Page } from "playwright-core";
 import { host, html, scratch, visit } from "../install/project.js";
 import { launch } from "./chromium.js";
@@ -38,8 +39,17 @@ function press(page: Page, name: string): Promise<void> {
   return page.getByRole("button", { name }).click();
 }
 
+/** The browser is asked, because Playwright may miss the end of a thread that another has started. */
+async function hasThreads(page: Page): Promise<boolean> {
+  const session = await page.context().newCDPSession(page);
+  const { targetInfo: own } = await session.send("Target.getTargetInfo");
+  const { targetInfos } = await session.send("Target.getTargets");
+  await session.detach();
+  return targetInfos.some((it) => it.type === "worker" && it.browserContextId === own.browserContextId);
+}
+
 async function threadsEnd(page: Page): Promise<void> {
-  await Promise.all(page.workers().map((worker) => new Promise((done) => worker.on("close", done))));
+  while (await hasThreads(page)) await setTimeout(50);
 }
 
 test("it says whose work it is, and loads nothing until a person presses Start", LIMIT, async (t) => {
@@ -92,7 +102,7 @@ test("new terms, or leaving the page, end the work that was agreed to", LIMIT, a
 
   await press(page, "Start");
   await says(page, /^Idle: /);
-  assert.notDeepEqual(page.workers(), []);
+  assert.ok(await hasThreads(page));
   await element.evaluate((self) => self.remove());
   await threadsEnd(page);
 });

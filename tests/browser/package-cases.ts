@@ -298,6 +298,6 @@ export const CASES: Record<string, (pool: pools.Pool, kit: Kit) => Promise<void>
     const request = { kernel: SPINS, grid: 1, timeout: 1500 };
     const job = pool.run({ ...request, each: { "params.seed": { from: 2, to: 4 } }, keepGoing: true });
     same([await job.result, job.failures.map(({ item }) => item)], [{ ys: new Uint32Array([3, 0, 5]) }, [1]]);
-    await refusal(pool.run({ ...request, set: { "params.seed": 3 } }).result, "failed", /raise `timeout`/);
+    await refusal(pool.run({ ...request, set: { "params.seed": 3 } }).result, "failed", /kernel.wgsl:6 .*(raise `timeout`|needs a CPU)/);
   },
 };

@@ -110,14 +110,14 @@ rigged("a core reaches addresses past 2 GiB, and outlives an order that fails", 
   const page = await rig.tab();
   await page.goto(rig.broker.url);
   const outcomes = await page.evaluate(async () => {
-    // Imports `host.memory`, and exports `run`, which stores its second argument at its first.
+    // Imports `host.memory`, and exports `run`, which stores its second argument at its first, and returns 0.
     const hex =
       "0061736d01000000" +
-      "01080160047f7f7f7f00" +
+      "01090160047f7f7f7f017f" +
       "02100104686f7374066d656d6f7279020000" +
       "03020100" +
       "0707010372756e0000" +
-      "0a0b010900200020013602000b";
+      "0a0d010b002000200136020041000b";
     const module = await WebAssembly.compile(Uint8Array.fromHex(hex));
     const core = new Worker("package/thread.js", { type: "module" });
     core.postMessage({ role: "core" });
@@ -144,6 +144,6 @@ rigged("a core reaches addresses past 2 GiB, and outlives an order that fails", 
   assert.deepEqual(outcomes, [
     "out-of-memory",
     { refused: "RuntimeError: memory access out of bounds" },
-    { reads: [Uint8Array.of(0, 7, 9)] },
+    { done: [[Uint8Array.of(0, 7, 9)], false] },
   ]);
 });

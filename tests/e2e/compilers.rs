@@ -1,6 +1,6 @@
 //! A kernel that takes a compiler too much time or memory gets an error, and its host lives.
 
-use std::{collections::HashSet, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use serde_json::Value;
 use sysinfo::Signal;
@@ -43,17 +43,17 @@ fn a_broker_bounds_the_memory_of_admission() {
 fn a_broker_bounds_the_time_of_admission() {
     let pool = Pool::native(Device::Cpu);
     pool.runs_a_job();
-    // The process that checked that kernel is found frozen first, and its successor runs out of time.
-    let (link, long, mut frozen) = (&pool.broker.admin, long(), HashSet::new());
-    thread::scope(|scope| {
-        let run = scope.spawn(|| long.finish(long.start(link)));
-        while !run.is_finished() {
-            let children = pool.broker.process.children().into_iter();
-            children.filter(|&it| frozen.insert(it)).for_each(|it| signal(it, Signal::Stop));
-            thread::sleep(Duration::from_millis(20));
-        }
-        run.join().unwrap().fails(2, &["could not check", "more than 20 seconds"]);
-    });
+    let ([compiler], long) = (pool.broker.process.children().try_into().unwrap(), long());
+    signal(compiler, Signal::Stop);
+    let run = long.start(&pool.broker.admin);
+    // It gets just enough time to show that it has not frozen.
+    for _ in 0..16 {
+        thread::sleep(Duration::from_secs(1));
+        signal(compiler, Signal::Continue);
+        thread::sleep(Duration::from_millis(2));
+        signal(compiler, Signal::Stop);
+    }
+    long.finish(run).fails(2, &["could not check", "more than 20 seconds"]);
     pool.run(&job(kernel(OUT, "out[i] = i;"))).succeeds();
 }
 

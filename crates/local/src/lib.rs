@@ -81,8 +81,11 @@ impl Local {
             let Some(device) = objections.iter().position(Option::is_none) else {
                 return Err(Error::NoDevice(objections.into_iter().flatten().collect()));
             };
+            let mut others = self.profiles().zip(&objections).filter(|(_, why)| why.is_none());
+            let has_stronger = others.any(|(it, _)| it.endurance > self.0[device].0.endurance);
             let mut engine = self.0[device].1.lock().await;
-            match Shift::new(&mut engine, &mut job, spec.task_size).work(observe).await? {
+            let shift = Shift::new(&mut engine, &mut job, spec.task_size, has_stronger);
+            match shift.work(observe).await? {
                 Stop::Over | Stop::Revised => {}
                 Stop::Unfit(reason) => failures[device] = Some(reason),
                 Stop::Failed(reason) => break Ending::Failed(reason),

@@ -76,6 +76,8 @@ pub(crate) struct Shift<'a, 'b> {
     job: &'a mut Gather<'b>,
     plan: PlanId,
     task_size: Option<u64>,
+    /// Whether a device is left that can afford longer loops.
+    has_stronger: bool,
     /// By their items. There may be gaps, where a lease has ended early.
     flights: VecDeque<Flight>,
     /// The items of the next lease, once one has come back.
@@ -93,6 +95,7 @@ impl<'a, 'b> Shift<'a, 'b> {
         engine: &'a mut Engine,
         job: &'a mut Gather<'b>,
         task_size: Option<u64>,
+        has_stronger: bool,
     ) -> Self {
         let (plan, flights) = (job.brief.id, VecDeque::new());
         Self {
@@ -100,6 +103,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             job,
             plan,
             task_size,
+            has_stronger,
             flights,
             size: None,
             largest_task: u64::MAX,
@@ -284,18 +288,28 @@ impl<'a, 'b> Shift<'a, 'b> {
                         break;
                     }
                     Err(Abandonment::Failed(reason)) => return Ok(Some(Stop::Unfit(reason))),
-                    Err(Abandonment::Endless(items, at)) => {
-                        let place = brief.place(at).unwrap_or_default();
-                        if !brief.plan.is_each() {
-                            return Ok(Some(Stop::Failed(brief.endless_job(&place))));
-                        }
-                        self.doomed = Some(Failure::new(items.start, brief.endless(place), &[]));
-                        break;
-                    }
-                    Err(Abandonment::TooLong(_, at)) => {
+                    Err(Abandonment::TooLong(_, at)) if self.has_stronger => {
                         let place = brief.place(at).unwrap_or_default();
                         let reason = format!("the loop {place} runs for longer than it allows");
                         return Ok(Some(Stop::Unfit(reason)));
+                    }
+                    Err(Abandonment::Endless(items, at) | Abandonment::TooLong(items, at))
+                        if brief.plan.is_each() =>
+                    {
+                        let place = brief.place(at).unwrap_or_default();
+                        self.doomed = Some(Failure::new(items.start, brief.endless(place), &[]));
+                        break;
+                    }
+                    Err(Abandonment::Endless(_, at)) => {
+                        let place = brief.place(at).unwrap_or_default();
+                        return Ok(Some(Stop::Failed(brief.endless_job(&place))));
+                    }
+                    Err(Abandonment::TooLong(_, at)) => {
+                        let place = brief.place(at).unwrap_or_default();
+                        return Ok(Some(Stop::Failed(format!(
+                            "the loop {place} runs for longer than any device here allows; if it \
+                             is not endless, it needs a CPU"
+                        ))));
                     }
                     Err(Abandonment::Returned | Abandonment::TimedOut) => break,
                 };

@@ -74,7 +74,8 @@ fn a_visitor_is_not_told_what_a_driver_said() {
     let mut rig = restarted(fixtures::uploaded(JOB, job, &kernel(4)));
     rig.join(A);
     for _ in 0..3 {
-        let (lease, why) = (rig.leases().remove(0).1, Abandonment::Failed("Acme 9000 is lost".into()));
+        let (lease, why) =
+            (rig.leases().remove(0).1, Abandonment::Failed("Acme 9000 is lost".into()));
         rig.send(A, FromWorker::Deliver(lease.id, vec![Delivery::Abandoned(why)]));
         rig.commit();
         rig.wait(SECOND);
