@@ -1,12 +1,12 @@
 // Whether a volunteer keeps to its intensity, and how soon it pauses, by its processes' CPU time.
 // The GPU is a software driver, whose work shows there too. Reads Linux's /proc.
 
+import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { EventEmitter, on, once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { mkdtemp, rename, writeFile } from "node:fs/promises";
 import { createServer, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -102,11 +102,13 @@ async function hiddenTab(invite: string, device: Processor, folder: string): Pro
   await once(server.listen(0, "127.0.0.1"), "listening");
   const order = (...call: unknown[]) => orders!.write(`data: ${JSON.stringify(call)}\n\n`);
   const browser = launchBare(join(folder, "profile"), device === "gpu");
-  const leave = () => Promise.all([end(browser.process), browser.closed, server.close()]);
+  const leave = () => Promise.all([end(browser.process), browser.closed]).finally(() => server.close());
   try {
     const connection = await browser.attach();
     const context = connection.contexts()[0]!;
-    const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+    const address = server.address();
+    assert.ok(typeof address === "object" && address);
+    const url = `http://127.0.0.1:${address.port}/`;
     const tab = await context.newPage();
     await Promise.all([log.has("/orders"), tab.goto(url)]);
     await (await context.newPage()).bringToFront();
