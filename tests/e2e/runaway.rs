@@ -229,6 +229,16 @@ fn a_gpu_with_no_watchdog_runs_a_loop_of_seconds() {
 }
 
 #[test]
+fn a_task_of_many_rounds_is_right_although_its_gpu_rests_between_them() {
+    let body = "x = ys[i];\nfor (var k = 0u; k < n; k++) { x = step(x); }";
+    let job = job("", body, "--grid 64 --set n=20000 --repeat 1000");
+    let broker = Broker::start();
+    let _worker = Worker::at_half_intensity(&broker.invite);
+    job.finish(job.start(&broker.admin)).succeeds();
+    assert_words(&job.words("ys"), [stepped(0, 20_000_000); 64]);
+}
+
+#[test]
 fn with_no_broker_an_endless_item_is_named_too() {
     let job = sweep();
     assert_swept(&job, job.run_here(Device::Cpu));

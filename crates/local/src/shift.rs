@@ -131,7 +131,7 @@ impl<'a, 'b> Shift<'a, 'b> {
             }
             self.fill()?;
             let stop = match self.report(since).await {
-                Some(Report::Ready(_)) => None,
+                Some(Report::Ready(_) | Report::Held) => None,
                 Some(Report::Started(id)) => {
                     if self.running().is_some_and(|oldest| oldest.id == id) {
                         since = Some(Instant::now());

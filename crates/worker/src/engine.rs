@@ -51,6 +51,10 @@ pub enum Command {
     },
     /// Run an open lease, after those that were run before.
     Run(LeaseId),
+    /// Leave the device idle at the next chance within the running lease, if there is one.
+    Hold,
+    /// Go on after [`Report::Held`].
+    Resume,
 }
 
 /// What a piece of input is for.
@@ -69,6 +73,8 @@ pub enum Report {
     Ready(Profile),
     /// A lease that was run is on the device, or has begun again with more fuel.
     Started(LeaseId),
+    /// The device is idle between two rounds of a lease, as it was asked to be.
+    Held,
     /// Results of a lease, few enough for one message to the broker.
     Results(LeaseId, Vec<Delivery>),
     /// A lease that was run has no more results.
@@ -88,10 +94,7 @@ pub async fn run<D: Device>(
         let mut runner = Runner::new(device.map_err(|error| error.to_string())?, memory_bytes);
         runner.self_test().await.map_err(|error| error.to_string())?;
         report(Report::Ready(runner.profile().clone()));
-        let (jobs, open, queued, batches, midway, programs, stops) = Default::default();
-        let report = &mut report;
-        let engine =
-            Engine { runner, jobs, open, queued, batches, midway, programs, stops, report };
+        let engine = Engine::new(runner, &mut report);
         engine.obey(commands.fuse()).await.map_err(|error| error.to_string())
     };
     let outcome = AssertUnwindSafe(life).catch_unwind().await;
@@ -123,13 +126,34 @@ struct Engine<'a, D: Device> {
     batches: FuturesOrdered<LocalBoxFuture<'static, (Lease, Finished<D>)>>,
     /// Those of them that have more rounds to come, which no other lease may hold up.
     midway: HashSet<LeaseId>,
+    should_hold: bool,
+    /// The round after which the device has been left idle.
+    held: Option<(Lease, Finished<D>)>,
     /// One slow run must not hold up the leases behind it.
     programs: FuturesUnordered<LocalBoxFuture<'static, (Lease, Results)>>,
     stops: HashMap<LeaseId, Stop>,
     report: &'a mut dyn FnMut(Report),
 }
 
-impl<D: Device> Engine<'_, D> {
+impl<'a, D: Device> Engine<'a, D> {
+    fn new(runner: Runner<D>, report: &'a mut dyn FnMut(Report)) -> Self {
+        let (jobs, open, queued, batches, midway, should_hold, held, programs, stops) =
+            Default::default();
+        Self {
+            runner,
+            jobs,
+            open,
+            queued,
+            batches,
+            midway,
+            should_hold,
+            held,
+            programs,
+            stops,
+            report,
+        }
+    }
+
     async fn obey(
         mut self,
         mut commands: impl FusedStream<Item = Command> + Unpin,
@@ -149,6 +173,11 @@ impl<D: Device> Engine<'_, D> {
 
     /// A round of the oldest batch is over.
     async fn go_on(&mut self, lease: Lease, finished: Finished<D>) -> Result<(), DeviceError> {
+        if self.should_hold && self.midway.contains(&lease.id) && self.batches.is_empty() {
+            self.held = Some((lease, finished));
+            (self.report)(Report::Held);
+            return Ok(());
+        }
         self.midway.remove(&lease.id);
         match self.runner.finish(finished).await {
             Ok(Progress::Running(Running { fence, is_first, is_last })) => {
@@ -162,6 +191,12 @@ impl<D: Device> Engine<'_, D> {
             Ok(Progress::Done(results)) => self.conclude(&lease, Ok(results)),
             Err(error) => self.conclude(&lease, Err(error)),
         }
+    }
+
+    async fn resume(&mut self) -> Result<(), DeviceError> {
+        self.should_hold = false;
+        let Some((lease, finished)) = self.held.take() else { return Ok(()) };
+        self.go_on(lease, finished).await
     }
 
     async fn handle(&mut self, command: Command) -> Result<(), DeviceError> {
@@ -194,8 +229,13 @@ impl<D: Device> Engine<'_, D> {
             }
             Command::Close(lease) => {
                 self.open.remove(&lease);
-                self.stops.get(&lease).inspect(|stop| stop.pull());
+                if let Some(stop) = self.stops.get(&lease) {
+                    stop.pull();
+                    self.resume().await?;
+                }
             }
+            Command::Hold => self.should_hold = true,
+            Command::Resume => self.resume().await?,
             Command::Data { owner: Owner::Shared(plan), buffer, offset, bytes } => {
                 match self.jobs.get(&plan) {
                     Some(Ok(Loaded::Kernels(job))) => {
@@ -276,6 +316,7 @@ impl<D: Device> Engine<'_, D> {
 
     fn conclude(&mut self, lease: &Lease, results: Results) -> Result<(), DeviceError> {
         self.stops.remove(&lease.id);
+        self.should_hold = false;
         let abandoned = |why| vec![vec![Delivery::Abandoned(why)]];
         let messages = match results {
             Ok(results) => answer::messages(lease, results),

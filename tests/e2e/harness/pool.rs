@@ -82,12 +82,20 @@ impl Worker {
         worker
     }
 
+    /// Starts a worker whose GPU rests for half of the time.
+    pub(crate) fn at_half_intensity(link: &str) -> Self {
+        Self::with_flags(link, "half", Device::Gpu, &["--intensity", "50"])
+    }
+
     pub(crate) fn launch(link: &str, name: &str, device: Device) -> Self {
         Self::with_flags(link, name, device, &[])
     }
 
     fn with_flags(link: &str, name: &str, device: Device, flags: &[&str]) -> Self {
-        let (data, mut command) = (TempDir::new().unwrap(), pitchin("work --json --intensity 100"));
+        let (data, mut command) = (TempDir::new().unwrap(), pitchin("work --json"));
+        if !flags.contains(&"--intensity") {
+            command.args(["--intensity", "100"]);
+        }
         // Neither this user's config file nor this machine's battery has a say.
         command.args(["--config", "/dev/null", "--on-battery", "work"]).args(flags);
         command.args([link, "--name", name]).args(device.flags()).arg("--data").arg(data.path());

@@ -1,4 +1,4 @@
-//! The rests between a device's leases, which keep it to its intensity.
+//! The rests between a device's stretches of work, which keep it to its intensity.
 
 use std::time::Duration;
 

@@ -183,6 +183,7 @@ impl Worker {
                 self.actions.push_back(Action::Stop(device));
             }
             Report::Started(lease) => lane.started(lease, now),
+            Report::Held => lane.held(now),
             Report::Results(lease, steps) => {
                 let has_failed = matches!(steps[..], [Delivery::Abandoned(Abandonment::Failed(_))]);
                 let plan = self.leases.get(&lease).map(|held| held.lease.plan);
@@ -282,6 +283,7 @@ impl Worker {
                     self.actions.push_back(Action::Command(device, Command::Close(running.lease)));
                 }
             }
+            self.actions.extend(lane.pace(intensity, now).map(|it| Action::Command(device, it)));
             // Results that wait for the broker take memory too.
             let held = self.leases.values().filter(|held| held.lease.device == device);
             let result_bytes: u64 = held.map(|held| held.result_bytes).sum();

@@ -64,6 +64,24 @@ fn a_device_is_busy_for_its_intensitys_share_of_the_time_even_if_timers_are_late
 }
 
 #[test]
+fn a_long_lease_rests_as_it_goes_and_is_not_charged_for_that() {
+    let mut rig = Rig::fed(25, 1);
+    rig.report(Report::Started(LeaseId(1)));
+    rig.orders.clear();
+    // It is busy for the whole of its timeout.
+    for _ in 0..1000 {
+        rig.wait(SECOND * 6 / 10);
+        rig.has_ordered(&[order(Command::Hold)]);
+        rig.report(Report::Held);
+        rig.wait(SECOND * 17 / 10);
+        rig.has_ordered(&[]);
+        rig.wait(SECOND / 10);
+        rig.has_ordered(&[order(Command::Resume)]);
+    }
+    rig.has_sent(&[]);
+}
+
+#[test]
 fn below_full_intensity_no_lease_queues_on_the_device() {
     assert_eq!(Rig::fed(50, 3).runs(), [1]);
 }
