@@ -11,7 +11,7 @@ use web_time::Instant;
 
 use crate::{Device, RunError, Runner, run::Gauge};
 
-const WORKGROUP: u64 = 64;
+pub(crate) const WORKGROUP: u64 = 64;
 /// The arithmetic in one round of the kernel's loop.
 const OPS_PER_ROUND: f64 = 10.0;
 /// The fuel that it burns.
@@ -90,7 +90,9 @@ impl<D: Device> Runner<D> {
             (self.profile.endurance, self.profile.ops_per_second / OPS_PER_ROUND);
         let serial =
             f64::from(LONG_LOOP) / alone.saturating_sub(floor).max(alone / 8).as_secs_f64();
-        let wave = (rounds / serial).max(WORKGROUP as f64);
+        // A wave that is too narrow leaves cores idle, and one that is too wide only takes longer.
+        let width = ((rounds / serial) as u64).div_ceil(WORKGROUP).clamp(2, 1 << 20);
+        let wave = (width.next_power_of_two() * WORKGROUP) as f64;
         let (speed, latency) = (rounds / wave * FUEL_PER_ROUND, floor.as_secs_f64());
         let gauge = Gauge { endurance, wave, speed, latency };
         self.gauge = (endurance < Endurance::Unbounded).then_some(gauge);

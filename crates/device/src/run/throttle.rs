@@ -7,6 +7,8 @@
 use pitchin_core::profile::Endurance;
 use pitchin_kernel::abi::MOST_FUEL;
 
+use crate::self_test::WORKGROUP;
+
 /// The longest that one loop may keep a GPU which drives a display. Windows resets it after two.
 const DISPLAY: f64 = 1.0;
 /// The most fuel on such a GPU, in the time that the self-test's would take to burn it. A loop that
@@ -21,6 +23,8 @@ const GROWTH: f64 = 4.0;
 const WELL_TIMED: f64 = 0.1;
 /// How much cheaper than expected one measurement can show a kernel to be.
 const SURPRISE: f64 = 16.0;
+/// A wave of up to this many workgroups is taken to be one for each core, whatever their size.
+const CORES: f64 = 16.0;
 /// The time that is submitted before the host looks at what came of it.
 const ROUND: f64 = 0.2;
 
@@ -110,8 +114,8 @@ impl Throttle {
         passes: impl Iterator<Item = (u32, u32, bool)>,
     ) -> Self {
         let passes = passes.map(|(invocations, fixed, burns)| {
-            // A workgroup may be more than the device runs at once.
-            let width = (gauge.wave / f64::from(invocations)).ceil();
+            let cores = (gauge.wave / WORKGROUP as f64).min(CORES);
+            let width = (gauge.wave / f64::from(invocations)).max(cores).ceil();
             let speed = gauge.speed * gauge.wave / (width * f64::from(invocations));
             let (fixed, fuel) = (f64::from(fixed), if burns { speed } else { 0.0 });
             let (least, expected) = (fuel * LEAST_FUEL, (fixed + fuel * FIRST_FUEL) / speed);
@@ -255,6 +259,14 @@ mod tests {
         let mut model = Model::new(Endurance::Watchdog, 600.0, 0.001);
         assert_eq!(model.attempts(7.0 * SPEED), None);
         assert_eq!(model.attempts(9.0 * SPEED), Some(Remedy::Beyond));
+    }
+
+    #[test]
+    fn large_workgroups_keep_every_core_of_a_software_driver_busy() {
+        let gauge =
+            Gauge { endurance: Endurance::Watchdog, wave: 256.0, speed: SPEED, latency: 0.0 };
+        let throttle = Throttle::new(gauge, 600.0, [(256, 10, true), (16, 10, true)].into_iter());
+        assert_eq!(Vec::from_iter(throttle.rations().iter().map(|it| it.width)), [4, 16]);
     }
 
     #[test]
