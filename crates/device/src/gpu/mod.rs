@@ -30,12 +30,12 @@ pub struct Program {
     slots: Vec<Slot>,
 }
 
-/// Memory on a GPU. A browser would otherwise keep it until its next garbage collection.
+/// Memory on a GPU.
 pub struct Buffer(wgpu::Buffer);
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.0.destroy();
+        platform::release(&self.0);
     }
 }
 

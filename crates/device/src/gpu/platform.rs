@@ -1,6 +1,7 @@
-//! Where native wgpu and WebGPU differ: the dialect of WGSL, and who drives the callbacks.
+//! Where native wgpu and WebGPU differ: the dialect of WGSL, who drives the callbacks, and how
+//! memory is freed.
 
-pub(super) use self::imp::{DIALECT, Poller, adapters};
+pub(super) use self::imp::{DIALECT, Poller, adapters, release};
 
 #[cfg(not(target_arch = "wasm32"))]
 mod imp {
@@ -14,6 +15,9 @@ mod imp {
     pub(in crate::gpu) async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
         instance.enumerate_adapters(wgpu::Backends::all()).await
     }
+
+    /// Dropping it is enough. `destroy` would block until the [`Poller`]'s submission has run.
+    pub(in crate::gpu) fn release(_: &wgpu::Buffer) {}
 
     type Wait = (Option<wgpu::SubmissionIndex>, oneshot::Sender<Result<(), String>>);
 
@@ -58,6 +62,11 @@ mod imp {
         let power_preference = wgpu::PowerPreference::HighPerformance;
         let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
         instance.request_adapter(&options).await.into_iter().collect()
+    }
+
+    /// A browser would keep it until its next garbage collection.
+    pub(in crate::gpu) fn release(buffer: &wgpu::Buffer) {
+        buffer.destroy();
     }
 
     /// The browser's event loop does the polling.

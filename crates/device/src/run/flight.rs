@@ -55,9 +55,11 @@ pub struct Finished<D: Device> {
     memory: Lent<D>,
     completion: Completion,
     submitted: Instant,
-    /// The seconds since then, and those of them in which the device had nothing else.
+    /// The seconds since then, and those of them since another round ended.
     waited: f64,
     busy: f64,
+    /// Whether the device had no other round in that time.
+    was_alone: bool,
 }
 
 /// What has come of a round.
@@ -138,20 +140,24 @@ impl<D: Device> Runner<D> {
             *marks = marks.wrapping_add(1);
         }
 
+        // Each pending fence holds a clone.
+        let began_alone = Rc::strong_count(&self.last_end) == 1;
         let (is_last, last_end) = (round.is_last, self.last_end.clone());
         let memory = self.quarantine.lend(memory);
         let fence = fence.map(move |completion| {
             let now = Instant::now();
             let began = submitted.max(last_end.replace(now));
             let [waited, busy] = [submitted, began].map(|since| (now - since).as_secs_f64());
-            Finished { flight, round, memory, completion, submitted, waited, busy }
+            let was_alone = began_alone && began == submitted;
+            Finished { flight, round, memory, completion, submitted, waited, busy, was_alone }
         });
         Ok(Running { fence: fence.boxed_local(), is_first, is_last })
     }
 
     /// Sees what has come of a round, and begins the next if one is due.
     pub async fn finish(&mut self, finished: Finished<D>) -> Result<Progress<D>, RunError> {
-        let Finished { mut flight, round, memory, completion, submitted, waited, busy } = finished;
+        let Finished { mut flight, round, memory, completion, submitted, waited, busy, was_alone } =
+            finished;
         let (reads, memory) = self.settle(completion, memory).await?;
         let job = memory.job.clone();
         if flight.stop.is_pulled() {
@@ -159,7 +165,8 @@ impl<D: Device> Runner<D> {
         }
         let harvest = Harvest::new(&flight.batch, &job.passes, round.reads(&flight.batch), reads)?;
         let mut throttle = job.throttle.borrow_mut();
-        throttle.iter_mut().for_each(|throttle| throttle.observe(&round.waves, busy));
+        let was_alone = was_alone && self.last_compiled <= submitted;
+        throttle.iter_mut().for_each(|throttle| throttle.observe(&round.waves, busy, was_alone));
 
         let start = match harvest.trouble(round.pieces()) {
             None if round.is_last => {
@@ -171,7 +178,6 @@ impl<D: Device> Runner<D> {
             Some((_, None, fault)) => return Ok(Progress::Done(vec![TaskResult::void(fault)])),
             Some((piece, Some(overrun), fault)) => {
                 let fuel = *round.fuel.get(overrun.pass).ok_or(RunError::Unfinished)?;
-                let was_alone = waited == busy && self.last_compiled <= submitted;
                 let is_exact = was_alone && round.waves.iter().sum::<f64>() == 1.0;
                 let shortage = Shortage { pass: overrun.pass, fuel, seconds: waited, is_exact };
                 let remedy = throttle.as_mut().map_or(Remedy::TimedOut, |it| it.remedy(shortage));

@@ -23,6 +23,8 @@ const GROWTH: f64 = 4.0;
 const WELL_TIMED: f64 = 0.1;
 /// How much cheaper than expected one measurement can show a kernel to be.
 const SURPRISE: f64 = 16.0;
+/// The same if the device had other rounds too, to which some of the time may have been put down.
+const SURPRISE_IN_COMPANY: f64 = 1.5;
 /// A wave of up to this many workgroups is taken to be one for each core, whatever their size.
 const CORES: f64 = 16.0;
 /// The time that is submitted before the host looks at what came of it.
@@ -136,10 +138,11 @@ impl Throttle {
     }
 
     /// Takes in that these `waves` of each pass kept the device for `seconds`.
-    pub(super) fn observe(&mut self, waves: &[f64], seconds: f64) {
+    pub(super) fn observe(&mut self, waves: &[f64], seconds: f64, was_alone: bool) {
         let expected: f64 = self.passes.iter().zip(waves).map(|(it, n)| it.expected * n).sum();
         let seconds = (seconds - self.gauge.latency).max(seconds / 8.0);
-        let ratio = (seconds / expected).max(1.0 / SURPRISE);
+        let surprise = if was_alone { SURPRISE } else { SURPRISE_IN_COMPANY };
+        let ratio = (seconds / expected).max(1.0 / surprise);
         for (pass, _) in self.passes.iter_mut().zip(waves).filter(|(_, waves)| **waves > 0.0) {
             pass.expected = (pass.expected * ratio).max(1e-9);
         }
@@ -206,7 +209,7 @@ mod tests {
             let waves = if is_careful { 1.0 } else { (1.0 / of_slice).floor() };
             let seconds = waves * needed.min(fuel.into()) * self.slowness / SPEED;
             self.slices.push(seconds);
-            self.throttle.observe(&[waves], seconds);
+            self.throttle.observe(&[waves], seconds, true);
             let shortage = Shortage { pass: 0, fuel, seconds, is_exact: waves == 1.0 };
             (needed > fuel.into()).then(|| self.throttle.remedy(shortage))
         }
@@ -267,6 +270,15 @@ mod tests {
             Gauge { endurance: Endurance::Watchdog, wave: 256.0, speed: SPEED, latency: 0.0 };
         let throttle = Throttle::new(gauge, 600.0, [(256, 10, true), (16, 10, true)].into_iter());
         assert_eq!(Vec::from_iter(throttle.rations().iter().map(|it| it.width)), [4, 16]);
+    }
+
+    #[test]
+    fn a_round_that_ends_along_with_another_does_not_make_the_kernel_look_cheap() {
+        let mut model = Model::new(Endurance::Watchdog, 600.0, 1.0);
+        (0..20).for_each(|_| assert_eq!(model.attempts(1e5), None));
+        model.throttle.observe(&[20.0], 0.001, false);
+        assert_eq!(model.slice(1e5, false), None);
+        assert!(model.longest() < 0.08, "{:?}", model.slices);
     }
 
     #[test]
