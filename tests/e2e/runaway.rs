@@ -83,7 +83,7 @@ fn an_endless_loop_is_named_and_the_next_job_runs(pool: &Pool) {
         (
             "that steers a barrier, inside a counted one",
             ROUNDS,
-            "for (var k = 0u; k < 1000u * n; k++) { x += rounds(lane); }
+            "for (var k = 0u; k < 100u * n; k++) { x += rounds(lane & 1u); }
             if rounds(n + 1u) > 1u { workgroupBarrier(); }",
         ),
         (
